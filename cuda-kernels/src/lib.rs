@@ -1,0 +1,1 @@
+//! CUDA kernels of swarmfit, as PTX.

@@ -1,0 +1,1 @@
+//! WGSL compute shaders of swarmfit.

@@ -1,0 +1,5 @@
+//! The processors that kernels run on.
+
+mod choice;
+
+pub use choice::Backend;

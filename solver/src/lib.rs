@@ -1,0 +1,26 @@
+//! Places jobs on a GPU cluster, down to the GPU, or says why they must wait.
+//!
+//! ```
+//! use swarmfit_solver::model::{Device, GpuRequest, Job, Node, Problem};
+//! use swarmfit_solver::{Options, Solver};
+//!
+//! let node = Node::new("n1", 8_000, 65_536).with_devices(vec![Device::new("H100"); 2]);
+//! let job = Job::new("train", 4_000, 16_384).with_gpus(GpuRequest::share(500));
+//! let problem = Problem::new(vec![node], vec![job])?;
+//!
+//! let solution = Solver::new(Options::default()).solve(&problem)?;
+//! assert_eq!(solution.summary.placed_jobs, 1);
+//! # Ok::<(), swarmfit_solver::Error>(())
+//! ```
+
+pub mod backend;
+mod error;
+pub mod model;
+mod options;
+mod solver;
+mod swarm;
+
+pub use error::{Error, InputError, Result};
+pub use options::{Options, Policy};
+pub use solver::{Progress, Search, Solution, Solver, Summary};
+pub use swarm::Parameters;

@@ -1,0 +1,93 @@
+use std::sync::Arc;
+
+use serde::Serialize;
+
+/// What became of one job.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Outcome {
+    /// It was running already.
+    Running,
+    /// It starts: one placement for each worker.
+    Placed(Vec<Placement>),
+    /// It waits. Equal jobs share one reason.
+    Unplaced(Arc<Reason>),
+}
+
+/// Where one worker goes.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Placement {
+    /// The node's position in the problem's list.
+    pub node: usize,
+    /// Its GPUs on that node, ascending.
+    pub gpu_indices: Vec<u32>,
+}
+
+/// Why a job waits.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Reason {
+    /// The limiting rule.
+    pub code: ReasonCode,
+    /// True if the job would not fit even with every other job gone and every cordon lifted.
+    pub permanent: bool,
+    /// The same in words, with how near the job came.
+    pub message: String,
+    /// The node that came nearest, where one can be named.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub nearest_node: Option<String>,
+}
+
+/// The rule that keeps a job waiting.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ReasonCode {
+    /// The cluster is empty.
+    NoNodes,
+    /// No node carries the selector's labels.
+    Selector,
+    /// No GPU is of a model that the job accepts.
+    GpuModel,
+    /// Too few GPUs on any one node.
+    GpuCount,
+    /// Too little compute left on a GPU.
+    GpuShare,
+    /// Too little memory on a GPU.
+    GpuMemory,
+    /// Too little CPU.
+    Cpu,
+    /// Too little main memory.
+    Memory,
+    /// Only cordoned nodes or GPUs would do.
+    Cordoned,
+    /// Only nodes that arrived overcommitted would do.
+    Overcommitted,
+    /// Some workers fit, but not all.
+    Gang,
+}
+
+impl ReasonCode {
+    /// The name used in files and over HTTP.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::NoNodes => "no_nodes",
+            Self::Selector => "selector",
+            Self::GpuModel => "gpu_model",
+            Self::GpuCount => "gpu_count",
+            Self::GpuShare => "gpu_share",
+            Self::GpuMemory => "gpu_memory",
+            Self::Cpu => "cpu",
+            Self::Memory => "memory",
+            Self::Cordoned => "cordoned",
+            Self::Overcommitted => "overcommitted",
+            Self::Gang => "gang",
+        }
+    }
+}
+
+impl Serialize for ReasonCode {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.name())
+    }
+}

@@ -1,0 +1,98 @@
+use super::{Labels, WHOLE_GPU_MILLI};
+
+/// A job that waits or already runs. Its amounts are for each worker.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Job {
+    /// Unique among the jobs.
+    pub name: String,
+    /// CPU, in thousandths of a core.
+    pub cpu_milli: u32,
+    /// Main memory.
+    pub memory_mib: u32,
+    /// What it needs of the GPUs.
+    pub gpus: GpuRequest,
+    /// The GPU models that it accepts; empty accepts all. Ignored when it asks for no GPU.
+    pub models: Vec<String>,
+    /// Labels that its node must carry.
+    pub selector: Labels,
+    /// Equal workers that all start or all wait. A running job has one.
+    pub workers: u32,
+    /// Where it already runs, if it does.
+    pub running: Option<Running>,
+}
+
+impl Job {
+    /// A waiting job of one worker, with no GPU.
+    pub fn new(name: impl Into<String>, cpu_milli: u32, memory_mib: u32) -> Self {
+        Self {
+            name: name.into(),
+            cpu_milli,
+            memory_mib,
+            gpus: GpuRequest::NONE,
+            models: Vec::new(),
+            selector: Labels::new(),
+            workers: 1,
+            running: None,
+        }
+    }
+
+    /// The same job with this request.
+    #[must_use]
+    pub fn with_gpus(mut self, gpus: GpuRequest) -> Self {
+        self.gpus = gpus;
+        self
+    }
+}
+
+/// The same amount on each of `count` different GPUs of one node.
+///
+/// A whole GPU is exclusive: the job takes all its memory, and `memory_mib` is then the least that the
+/// card must have. A share takes `memory_mib`, or else exactly its fraction of the card's memory.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[non_exhaustive]
+pub struct GpuRequest {
+    /// How many GPUs.
+    pub count: u32,
+    /// Compute on each, in thousandths. Zero asks by memory alone.
+    pub share_milli: u32,
+    /// Memory on each, above zero.
+    pub memory_mib: Option<u32>,
+}
+
+impl GpuRequest {
+    /// No GPU.
+    pub const NONE: Self = Self { count: 0, share_milli: 0, memory_mib: None };
+
+    /// Whole GPUs.
+    pub const fn whole(count: u32) -> Self {
+        if count == 0 { Self::NONE } else { Self { count, share_milli: WHOLE_GPU_MILLI, memory_mib: None } }
+    }
+
+    /// A fraction of one GPU.
+    pub const fn share(share_milli: u32) -> Self {
+        Self { count: 1, share_milli, memory_mib: None }
+    }
+
+    /// A part of one GPU, by memory alone.
+    pub const fn memory(memory_mib: u32) -> Self {
+        Self { count: 1, share_milli: 0, memory_mib: Some(memory_mib) }
+    }
+}
+
+/// Where a job already runs. It stays there.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Running {
+    /// The node's name.
+    pub node: String,
+    /// One index for each GPU that the job asks for.
+    pub gpu_indices: Vec<u32>,
+}
+
+impl Running {
+    /// A job on these GPUs of this node.
+    pub fn new(node: impl Into<String>, gpu_indices: Vec<u32>) -> Self {
+        Self { node: node.into(), gpu_indices }
+    }
+}

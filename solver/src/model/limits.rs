@@ -1,0 +1,22 @@
+//! The largest inputs accepted. The amounts are chosen so that no kernel overflows 31 bits.
+
+/// Nodes in a cluster.
+pub const MAX_NODES: usize = 100_000;
+/// Jobs in one problem, counting each worker of a gang.
+pub const MAX_JOBS: usize = 1_000_000;
+/// GPUs in one node.
+pub const MAX_GPUS_PER_NODE: usize = 64;
+/// CPU of a node or a job: a million cores.
+pub const MAX_CPU_MILLI: u32 = 1_000_000_000;
+/// Memory of a node or a job: 1 PiB.
+pub const MAX_MEMORY_MIB: u32 = 1 << 30;
+/// Memory of one GPU: 1 TiB.
+pub const MAX_GPU_MEMORY_MIB: u32 = 1 << 20;
+/// Length of a name, a model, a UUID, or a label's key or value.
+pub const MAX_TEXT_BYTES: usize = 1024;
+/// Labels of a node, and entries in a job's selector or its list of models.
+pub const MAX_LIST_ENTRIES: usize = 1024;
+/// Particles in a swarm.
+pub const MAX_PARTICLES: u32 = 8192;
+/// Steps of a swarm.
+pub const MAX_STEPS: u32 = 1_000_000;

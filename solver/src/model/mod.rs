@@ -1,0 +1,18 @@
+//! Nodes, jobs and answers. Every amount is an exact integer.
+
+mod answer;
+mod job;
+pub mod limits;
+mod node;
+mod problem;
+
+pub use answer::{Outcome, Placement, Reason, ReasonCode};
+pub use job::{GpuRequest, Job, Running};
+pub use node::{Device, Node};
+pub use problem::Problem;
+
+/// A node's labels, or the labels that a job demands.
+pub type Labels = std::collections::BTreeMap<String, String>;
+
+/// The compute share of one whole GPU, in thousandths.
+pub const WHOLE_GPU_MILLI: u32 = 1000;

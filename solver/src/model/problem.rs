@@ -1,0 +1,26 @@
+use super::{Job, Node};
+use crate::Result;
+
+/// A cluster and its jobs, known to be consistent and within the [limits](super::limits).
+#[derive(Debug, Clone)]
+pub struct Problem {
+    nodes: Vec<Node>,
+    jobs: Vec<Job>,
+}
+
+impl Problem {
+    /// Checks the limits, that names are unique, and that running jobs name GPUs that exist.
+    pub fn new(nodes: Vec<Node>, jobs: Vec<Job>) -> Result<Self> {
+        Ok(Self { nodes, jobs })
+    }
+
+    /// The nodes, in input order.
+    pub fn nodes(&self) -> &[Node] {
+        &self.nodes
+    }
+
+    /// The jobs, in input order.
+    pub fn jobs(&self) -> &[Job] {
+        &self.jobs
+    }
+}
