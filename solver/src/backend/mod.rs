@@ -1,5 +1,20 @@
 //! The processors that kernels run on.
 
 mod choice;
+mod cuda;
+mod driver;
+mod gpu;
+mod pool;
+mod probe;
+mod select;
+#[cfg(test)]
+pub(crate) mod testing;
+#[cfg(test)]
+mod tests;
+mod webgpu;
 
 pub use choice::Backend;
+pub(crate) use driver::Kernel;
+pub(crate) use gpu::{Buffer, Gpu};
+pub use select::{DeviceReport, devices};
+pub(crate) use select::{Processor, select};
