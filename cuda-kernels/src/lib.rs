@@ -30,5 +30,6 @@ macro_rules! modules {
 }
 
 modules! {
+    HILBERT = "hilbert";
     PROBE = "probe";
 }

@@ -31,5 +31,6 @@ macro_rules! modules {
 }
 
 modules! {
+    HILBERT = "hilbert";
     PROBE = "probe";
 }

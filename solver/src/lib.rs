@@ -15,6 +15,7 @@
 
 pub mod backend;
 mod error;
+pub mod hilbert;
 pub mod model;
 mod options;
 mod solver;

@@ -1,0 +1,107 @@
+//! Points to keys and back, in batches.
+
+mod cpu;
+mod gpu;
+mod table;
+#[cfg(test)]
+mod tests;
+
+use std::time::Duration;
+
+pub use gpu::Resident;
+
+use crate::backend::{Backend, Processor, select};
+use crate::{InputError, Result};
+
+const MAX_DIMENSIONS: usize = 8;
+
+/// A Hilbert curve through a grid: consecutive keys are neighbouring cells. The orientation is Skilling's.
+///
+/// ```
+/// use swarmfit_solver::{backend::Backend, hilbert::Curve};
+///
+/// let curve = Curve::new(2, 1)?;
+/// assert_eq!(curve.encode(&[0, 0, 0, 1, 1, 1, 1, 0], Backend::Auto)?, [0, 1, 2, 3]);
+/// assert_eq!(curve.decode(&[2], Backend::Auto)?, [1, 1]);
+/// # Ok::<(), swarmfit_solver::Error>(())
+/// ```
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Curve {
+    dimensions: usize,
+    bits: u32,
+}
+
+impl Curve {
+    /// A curve of 2 to 8 dimensions with `bits` in each coordinate, and so at most 64 in a key.
+    pub fn new(dimensions: usize, bits: u32) -> Result<Self, InputError> {
+        if !(2..=MAX_DIMENSIONS).contains(&dimensions) {
+            return Err(invalid(format!("a curve cannot have {dimensions} dimensions"), "give 2 to 8"));
+        }
+        let most_bits = u64::BITS / dimensions as u32;
+        if !(1..=most_bits).contains(&bits) {
+            let remedy = format!("give 1 to {most_bits}, so that a key fits 64 bits");
+            return Err(invalid(format!("a curve of {dimensions} dimensions cannot have {bits} bits in each"), remedy));
+        }
+        Ok(Self { dimensions, bits })
+    }
+
+    /// The key of each point. The points' coordinates follow one another: `x0, y0, x1, y1, ...`.
+    pub fn encode(self, points: &[u32], backend: Backend) -> Result<Vec<u64>> {
+        self.check_points(points)?;
+        self.encode_on(points, &processor(backend)?)
+    }
+
+    /// The point of each key, laid out as [`Self::encode`] takes them.
+    pub fn decode(self, keys: &[u64], backend: Backend) -> Result<Vec<u32>> {
+        check_width("key", keys, self.bits * self.dimensions as u32)?;
+        self.decode_on(keys, &processor(backend)?)
+    }
+
+    pub(crate) fn encode_on(self, points: &[u32], processor: &Processor) -> Result<Vec<u64>> {
+        let mut keys = vec![0; points.len() / self.dimensions];
+        match processor {
+            Processor::Cpu => cpu::encode(self, points, &mut keys),
+            Processor::Gpu(device) => gpu::encode(device, self, points, &mut keys)?,
+        }
+        Ok(keys)
+    }
+
+    fn decode_on(self, keys: &[u64], processor: &Processor) -> Result<Vec<u32>> {
+        let mut points = vec![0; keys.len() * self.dimensions];
+        match processor {
+            Processor::Cpu => cpu::decode(self, keys, &mut points),
+            Processor::Gpu(device) => gpu::decode(device, self, keys, &mut points)?,
+        }
+        Ok(points)
+    }
+
+    fn check_points(self, points: &[u32]) -> Result<(), InputError> {
+        if !points.len().is_multiple_of(self.dimensions) {
+            let cause = format!("{} coordinates are no whole number of points", points.len());
+            return Err(invalid(cause, format!("give {} for each point", self.dimensions)));
+        }
+        check_width("coordinate", points, self.bits)
+    }
+}
+
+/// The CPU codes points about as fast as a bus carries them, so `auto` gains nothing from a GPU.
+fn processor(backend: Backend) -> Result<Processor> {
+    select(backend, Duration::ZERO)
+}
+
+fn check_width<T>(what: &str, values: &[T], bits: u32) -> Result<(), InputError>
+where
+    T: Copy + Default + Into<u64> + std::ops::BitOr<Output = T>,
+{
+    let most = u64::MAX >> (u64::BITS - bits);
+    if values.iter().fold(T::default(), |all, &value| all | value).into() <= most {
+        return Ok(());
+    }
+    let position = values.iter().position(|&value| value.into() > most).unwrap_or_default();
+    let cause = format!("the {what} at position {position} is {}", values[position].into());
+    Err(invalid(cause, format!("give at most {most}, or use a curve with more bits")))
+}
+
+fn invalid(cause: String, remedy: impl Into<String>) -> InputError {
+    InputError::new("invalid_curve", cause, remedy)
+}
