@@ -14,10 +14,12 @@
 //! ```
 
 pub mod backend;
+mod engine;
 mod error;
 pub mod hilbert;
 pub mod model;
 mod options;
+mod placing;
 mod solver;
 mod swarm;
 

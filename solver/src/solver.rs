@@ -1,18 +1,27 @@
 //! The entry point: tune, place, summarise.
 
 use std::ops::ControlFlow;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use crate::backend::Backend;
+use crate::backend::{self, Backend};
+use crate::engine::figures;
+use crate::engine::finder::Finder;
+use crate::engine::fleet::{Fleet, ScanOrder};
+use crate::engine::room::Room;
+use crate::engine::rules::{BestFit, Fgd, FirstFit, Rule, Spread};
 use crate::model::{Job, Outcome, Problem};
+use crate::placing::{Entry, Placed, Scene};
+use crate::swarm::{self, Budget, Tuning};
 use crate::{Options, Parameters, Policy, Result};
+
+pub(crate) type Observer<'a> = &'a (dyn Fn(Progress) -> ControlFlow<()> + Sync);
 
 /// Solves problems with one set of options.
 pub struct Solver<'a> {
     options: Options,
     history: &'a [Job],
     parameters: Option<&'a Parameters>,
-    observer: Option<&'a (dyn Fn(Progress) -> ControlFlow<()> + Sync)>,
+    observer: Option<Observer<'a>>,
 }
 
 /// How far the search has come.
@@ -101,8 +110,69 @@ impl<'a> Solver<'a> {
     }
 
     /// Places every waiting job that fits, and gives a reason for each of the others.
-    pub fn solve(&self, _problem: &Problem) -> Result<Solution> {
-        let _ = (&self.options, self.history, self.parameters, self.observer);
-        Err(crate::Error::Backend { backend: "cpu", cause: "the engine is not built yet".into() })
+    pub fn solve(&self, problem: &Problem) -> Result<Solution> {
+        let (options, began) = (&self.options, Instant::now());
+        options.validate()?;
+        let order = if options.policy == Policy::Swarm { ScanOrder::Hardware } else { ScanOrder::Input };
+        let scene = Scene::new(problem, self.history, Fleet::new(problem, order));
+        let (Placed { outcomes, room }, tuning) = self.place(&scene, began)?;
+
+        let placed_jobs = outcomes.iter().filter(|outcome| matches!(outcome, Outcome::Placed(_))).count();
+        let workload = scene.tally(scene.running.iter().chain(&scene.waiting));
+        let summary = Summary {
+            placed_jobs,
+            unplaced_jobs: outcomes.len() - placed_jobs,
+            gpu_allocated_percent: figures::allocated_percent(&scene.fleet, &room),
+            fragmentation_percent: figures::fragmentation_percent(&scene.fleet, &room, &workload),
+            policy: options.policy,
+            backend: tuning.as_ref().map_or(Backend::Cpu, |tuning| tuning.backend),
+            search: tuning.as_ref().map(|tuning| tuning.search),
+            elapsed: began.elapsed(),
+        };
+        let mut waiting = outcomes.into_iter();
+        let outcome = |job: &Job| if job.running.is_some() { Some(Outcome::Running) } else { waiting.next() };
+        Ok(Solution {
+            outcomes: problem.jobs().iter().filter_map(outcome).collect(),
+            summary,
+            warnings: warnings(&scene),
+            parameters: tuning.map(|tuning| tuning.parameters),
+        })
     }
+
+    fn place(&self, scene: &Scene, began: Instant) -> Result<(Placed, Option<Tuning>)> {
+        let (options, fleet) = (&self.options, &scene.fleet);
+        let window = options.window.unwrap_or(usize::MAX);
+        let placed = match options.policy {
+            Policy::Swarm => {
+                let deadline = options.time_limit.and_then(|limit| began.checked_add(limit));
+                let budget = Budget { options, deadline, observer: self.observer };
+                return swarm::place(scene, self.parameters, budget).map(|(placed, tuning)| (placed, Some(tuning)));
+            }
+            Policy::Fgd => by_rule(scene, window, true, |room, seen| {
+                Fgd::new(fleet, room, &scene.tally(scene.history.iter().chain(&scene.running).chain(seen)))
+            }),
+            Policy::BestFit => by_rule(scene, window, false, |_, _| BestFit::new(fleet)),
+            Policy::FirstFit => by_rule(scene, window, false, |_, _| FirstFit),
+            Policy::Spread => by_rule(scene, window, false, |_, _| Spread),
+        };
+        // A baseline runs on the host, yet a back end that is named must exist.
+        backend::select(options.backend, Duration::ZERO)?;
+        Ok((placed, None))
+    }
+}
+
+/// Places the jobs in input order.
+fn by_rule<R: Rule>(scene: &Scene, window: usize, relearns: bool, rule: impl Fn(&Room, &[Entry]) -> R) -> Placed {
+    let learn = |room: &Room, seen: &[Entry]| Finder::new(&scene.fleet, room, rule(room, seen));
+    scene.place_in_windows(window, relearns, learn, |placer, entries| placer.as_they_come(entries))
+}
+
+fn warnings(scene: &Scene) -> Vec<String> {
+    let mut nodes: Vec<_> = scene.room.overcommitted.iter().collect();
+    nodes.sort_unstable_by_key(|(node, _)| scene.fleet.input_index[*node]);
+    let warning = |(node, resource): &(usize, String)| {
+        let name = &scene.fleet.nodes[*node].name;
+        format!("node {name:?} is overcommitted and takes no new jobs: its running jobs exceed its {resource}")
+    };
+    nodes.into_iter().map(warning).collect()
 }

@@ -9,7 +9,7 @@ pub(super) const PROBE: Kernel =
 /// Runs the probe on `count` values, and compares its answer with the CPU's.
 pub(super) fn check(gpu: &Gpu, count: u32) -> Result<()> {
     let values: Vec<u32> = (1..=count).map(|index| index.wrapping_mul(0x9e37_79b9) >> 16).collect();
-    let least_sum = values.chunks(PROBE.threads as usize).filter_map(|group| group.iter().min()).sum();
+    let least_sum: u32 = values.chunks(PROBE.threads as usize).filter_map(|group| group.iter().min()).sum();
     let odd_count = values.iter().map(|value| value & 1).sum();
 
     let total = gpu.buffer(2)?;

@@ -1,17 +1,25 @@
-//! The particle swarm.
+//! The particle swarm. A particle is the parameters of a greedy rule, so every particle is a feasible placement.
 
-/// Tuned parameters.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Parameters;
+mod classes;
+mod cpu;
+mod fitness;
+mod motion;
+mod order;
+mod parameters;
+mod policy;
+mod sample;
+mod search;
+mod space;
+mod start;
+mod task;
+mod workload;
 
-impl Parameters {
-    /// Reads what [`Self::to_json`] wrote.
-    pub fn from_json(_text: &str) -> Result<Self, crate::InputError> {
-        Ok(Self)
-    }
+pub use parameters::Parameters;
+pub(crate) use policy::{Tuning, place};
+pub(crate) use search::Budget;
 
-    /// The versioned file format.
-    pub fn to_json(&self) -> String {
-        "{}".into()
-    }
+pub(crate) fn knob(name: &str, default: i32) -> i32 {
+    static ALL: std::sync::LazyLock<std::collections::BTreeMap<String, i32>> =
+        std::sync::LazyLock::new(|| std::env::vars().filter_map(|(k, v)| Some((k, v.parse().ok()?))).collect());
+    ALL.get(name).copied().unwrap_or(default)
 }

@@ -1,0 +1,64 @@
+//! The one engine that makes every placement and every reason, whatever the policy.
+
+pub(crate) mod board;
+pub(crate) mod figures;
+pub(crate) mod finder;
+pub(crate) mod fleet;
+mod gang;
+pub(crate) mod reasons;
+pub(crate) mod room;
+pub(crate) mod rules;
+pub(crate) mod shapes;
+
+use self::fleet::Fleet;
+use self::room::Room;
+use self::rules::{Choice, Chooser};
+use self::shapes::Shape;
+
+/// A room, and a chooser kept in step with it.
+pub(crate) struct Engine<'a, C> {
+    pub fleet: &'a Fleet<'a>,
+    pub room: Room,
+    pub chooser: C,
+}
+
+impl<C: Chooser> Engine<'_, C> {
+    /// Places one worker, if it fits anywhere.
+    #[inline]
+    pub fn place_worker(&mut self, shape: Shape) -> Option<Choice> {
+        let choice = self.chooser.choose(self.fleet, &self.room, shape)?;
+        self.take(shape, choice);
+        Some(choice)
+    }
+
+    /// Places all the workers and appends their places, or else changes nothing and says how many would fit.
+    pub fn place(&mut self, shape: Shape, workers: u32, places: &mut Vec<Choice>) -> Result<(), u32> {
+        let shares_several = workers > 1 && shape.demand.count > 1 && !shape.demand.is_whole();
+        for placed in 0..workers {
+            let Some(mut choice) = self.chooser.choose(self.fleet, &self.room, shape) else {
+                for choice in places.drain(places.len() - placed as usize..) {
+                    self.give_back(shape, choice);
+                }
+                return Err(placed);
+            };
+            if shares_several {
+                choice.gpus = gang::roomiest_gpus(self.fleet, &self.room, choice.node, shape).unwrap_or(choice.gpus);
+            }
+            self.take(shape, choice);
+            places.push(choice);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn take(&mut self, shape: Shape, choice: Choice) {
+        self.room.take(self.fleet, choice.node, shape, choice.gpus);
+        self.chooser.node_changed(self.fleet, &self.room, choice.node);
+    }
+
+    /// Undoes one worker's placement.
+    pub fn give_back(&mut self, shape: Shape, choice: Choice) {
+        self.room.give_back(self.fleet, choice.node, shape, choice.gpus);
+        self.chooser.node_changed(self.fleet, &self.room, choice.node);
+    }
+}

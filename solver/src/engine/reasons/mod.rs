@@ -1,0 +1,126 @@
+//! Why a job waits: the node that came nearest, and what it lacks.
+
+mod gap;
+mod words;
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use self::gap::{Gap, Obstacle};
+use super::fleet::Fleet;
+use super::gang;
+use super::room::Room;
+use super::shapes::Shape;
+use crate::model::{Job, Reason};
+
+/// Node comparisons for all the reasons of one solve. As they run out, "nearest" means nearest of a sample.
+const WORK: usize = 1 << 24;
+/// One reason may spend this part of what is left.
+const WORK_SHARE: usize = 128;
+const LEAST_SAMPLE: usize = 8;
+
+struct Known {
+    reason: Arc<Reason>,
+    /// The busy node that the reason quotes, and how near it was.
+    quoted: Option<(usize, (Obstacle, usize, u64))>,
+}
+
+/// Explains jobs that do not fit. Between calls, the room must only shrink.
+pub(crate) struct Explainer {
+    known: FxHashMap<u32, Known>,
+    /// For each selector, the matching nodes that no other of their kind outdoes.
+    largest: FxHashMap<Vec<u32>, Vec<u32>>,
+    /// For each shape, at least or exactly (when the flag is set) this many workers fit the idle cluster.
+    idle_capacity: FxHashMap<u32, (u32, bool)>,
+    work_left: usize,
+}
+
+impl Default for Explainer {
+    fn default() -> Self {
+        Self {
+            known: FxHashMap::default(),
+            largest: FxHashMap::default(),
+            idle_capacity: FxHashMap::default(),
+            work_left: WORK,
+        }
+    }
+}
+
+impl Explainer {
+    /// Why a job waits of which only `fit_now` workers fit.
+    pub fn explain(&mut self, fleet: &Fleet, room: &Room, job: &Job, shape: Shape, fit_now: u32) -> Arc<Reason> {
+        let single = (fit_now == 0).then(|| self.explain_worker(fleet, room, job, shape));
+        if let Some(reason) = single.as_ref().filter(|reason| job.workers == 1 || reason.permanent) {
+            return reason.clone();
+        }
+        let fit_when_idle = self.idle_capacity(fleet, shape, job.workers);
+        let whole_gang = || Arc::new(words::gang(job.workers, fit_now, fit_when_idle));
+        single.filter(|_| fit_when_idle == job.workers).unwrap_or_else(whole_gang)
+    }
+
+    fn explain_worker(&mut self, fleet: &Fleet, room: &Room, job: &Job, shape: Shape) -> Arc<Reason> {
+        // No node has come nearer, so a reason holds until the node that it quotes moves away.
+        let unmoved = |(node, distance)| Gap::new(fleet, room, node, shape).distance() == distance;
+        if let Some(known) = self.known.get(&shape.id).filter(|known| known.quoted.is_none_or(unmoved)) {
+            return known.reason.clone();
+        }
+        let Some((node, gap)) = self.nearest(fleet, room, shape) else {
+            return Arc::new(if fleet.len() == 0 { words::no_nodes() } else { words::no_match(fleet, job) });
+        };
+        let reason = Arc::new(words::nearest(fleet, room, node, job, &gap));
+        // Jobs of one shape can name different models and labels that the cluster lacks.
+        if gap.obstacle < Obstacle::Model {
+            let quoted = (gap.obstacle == Obstacle::Busy).then(|| (node, gap.distance()));
+            self.known.insert(shape.id, Known { reason: reason.clone(), quoted });
+        }
+        reason
+    }
+
+    fn nearest(&mut self, fleet: &Fleet, room: &Room, shape: Shape) -> Option<(usize, Gap)> {
+        let gap = |node: usize| (node, Gap::new(fleet, room, node, shape));
+        let distance = |(node, gap): &(usize, Gap)| (gap.distance(), fleet.input_index[*node]);
+        // The largest nodes settle the obstacle exactly, however small the sample is.
+        let largest = self.largest.entry(shape.demand.labels.clone()).or_insert_with(|| largest(fleet, room, shape));
+        let settled = largest.iter().map(|&node| gap(node as usize)).min_by_key(distance)?;
+        if settled.1.obstacle != Obstacle::Busy {
+            return Some(settled);
+        }
+        let listed = shape.demand.candidates(fleet);
+        let nodes = listed.map_or(fleet.len(), <[u32]>::len);
+        let step = nodes.div_ceil((self.work_left / WORK_SHARE).max(LEAST_SAMPLE));
+        self.work_left = self.work_left.saturating_sub(nodes / step);
+        let sample = (0..nodes).step_by(step).map(|at| listed.map_or(at, |listed| listed[at] as usize));
+        sample.map(gap).chain([settled]).min_by_key(distance)
+    }
+
+    /// How many of these workers fit the idle cluster.
+    fn idle_capacity(&mut self, fleet: &Fleet, shape: Shape, workers: u32) -> u32 {
+        let known = self.idle_capacity.entry(shape.id).or_default();
+        if known.0 < workers && !known.1 {
+            let mut found = 0;
+            // Large nodes come last in the hardware order, and end the count soonest.
+            let enough = (0..fleet.len()).rev().any(|node| {
+                found += gang::idle_capacity(fleet, node, shape, workers - found);
+                found == workers
+            });
+            *known = (found, !enough);
+        }
+        known.0.min(workers)
+    }
+}
+
+/// Among the matching nodes with the same GPUs and the same state, those that no other beats in CPU and memory.
+fn largest(fleet: &Fleet, room: &Room, shape: Shape) -> Vec<u32> {
+    let mut nodes: Vec<u32> =
+        shape.demand.candidates(fleet).map_or_else(|| (0..fleet.len() as u32).collect(), Vec::from);
+    nodes.retain(|&node| fleet.carries(node as usize, &shape.demand.labels));
+    let kind = |node: u32| (room.is_open(node as usize), fleet.cards_of(node as usize));
+    let spec = |node: u32| fleet.nodes[node as usize];
+    nodes.sort_by_key(|&node| (kind(node), Reverse((spec(node).cpu_milli, spec(node).memory_mib))));
+    nodes
+        .dedup_by(|&mut later, &mut kept| kind(later) == kind(kept) && spec(later).memory_mib <= spec(kept).memory_mib);
+    nodes.shrink_to_fit();
+    nodes
+}

@@ -1,0 +1,261 @@
+//! The swarm's rule. `swarm.cu` and `swarm.wgsl` compute the same costs, bit for bit.
+//!
+//! A thousandth of a GPU that is sure to go unused costs [`WASTED_MILLI`].
+
+use fearless_simd::{i32x16, mask32x16, prelude::*};
+
+use super::{KEY_NODES, MOST_COST, NO_KEY, NODE_BITS, Offer, Rule};
+use crate::engine::board::{LANES, Lanes};
+use crate::engine::fleet::{Fleet, GpuSet, members};
+use crate::engine::room::{Room, Slot};
+use crate::engine::shapes::{Demand, Shape};
+use crate::model::WHOLE_GPU_MILLI;
+
+pub(crate) const WASTED_MILLI: i32 = 4;
+pub(crate) const LEVELS: usize = WHOLE_GPU_MILLI as usize + 1;
+/// Jobs with no GPU, a share, one whole GPU, and several.
+pub(crate) const KINDS: usize = 4;
+/// CPU and main memory are costed in these coarser units, capped at 16 bits, so that no product overflows.
+pub(crate) const CPU_SHIFT: u32 = 5;
+pub(crate) const MEMORY_SHIFT: u32 = 6;
+const MOST_UNITS: i32 = 0xffff;
+/// The GPUs' part of a cost is clamped to plus or minus this, to share a word with the level left.
+const MOST_GPU_COST: i32 = 0x7ffe;
+/// The most memory for remembered GPU offers. Demands beyond it share their places.
+const CACHE_BYTES: usize = 64 << 20;
+
+pub(crate) fn kind(demand: &Demand) -> usize {
+    match (demand.count, demand.is_whole()) {
+        (0, _) => 0,
+        (_, false) => 1,
+        (1, true) => 2,
+        (_, true) => 3,
+    }
+}
+
+/// A charge on the free GPU capacity that a node's free CPU or memory cannot serve.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Stranding {
+    /// Thousandths of a GPU that 256 units serve: 0 to 32,767.
+    pub ratio: i32,
+    /// The cost of 256 thousandths beyond that: 0 to 4,095.
+    pub weight: i32,
+}
+
+impl Stranding {
+    #[inline(always)]
+    fn cost(self, total_milli: i32, units: i32) -> i32 {
+        (total_milli - ((units * self.ratio) >> 8)).max(0) * self.weight
+    }
+
+    #[inline(always)]
+    fn costs<S: Simd>(self, total_milli: i32x16<S>, units: i32x16<S>) -> i32x16<S> {
+        (total_milli - ((units * self.ratio) >> 8)).max(0) * self.weight
+    }
+}
+
+/// One particle, ready to use.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub(crate) struct Weights {
+    /// The cost of leaving a GPU at each of the [`LEVELS`].
+    pub waste: Vec<i32>,
+    /// Two charges for CPU, which make a curve, and one for memory.
+    pub stranding: [Stranding; 3],
+    /// The cost of breaking into eight idle GPUs.
+    pub break_idle: i32,
+    /// The cost of 1,024 thousandths of a GPU, and of 1,024 units of CPU, left on the node.
+    pub loose_gpu: i32,
+    pub loose_cpu: i32,
+    /// For each class of GPU, the cost of taking 1,024 thousandths.
+    pub prices: Vec<i32>,
+    /// For each type of node, a cost for each of the [`KINDS`].
+    pub biases: Vec<i32>,
+}
+
+impl Weights {
+    #[inline(always)]
+    fn stranded(&self, total_milli: i32, cpu_milli: i32, memory_mib: i32) -> i32 {
+        let (cpu, memory) = (units(cpu_milli, CPU_SHIFT), units(memory_mib, MEMORY_SHIFT));
+        let [mild, severe, by_memory] = self.stranding;
+        (mild.cost(total_milli, cpu) + severe.cost(total_milli, cpu) + by_memory.cost(total_milli, memory)) >> 8
+    }
+}
+
+#[inline(always)]
+fn units(amount: i32, shift: u32) -> i32 {
+    (amount.max(0) >> shift).min(MOST_UNITS)
+}
+
+/// Which price applies to each GPU, and which biases to each node.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Tags {
+    pub card_class: Vec<u8>,
+    pub node_type: Vec<u8>,
+}
+
+/// What the GPUs of a block's nodes last offered to one demand.
+#[derive(Clone)]
+#[repr(C, align(64))]
+struct Quotes {
+    /// The cost above 16 bits of the level left on the node, or [`NO_KEY`].
+    offers: [i32; LANES],
+    /// The node's stamp when it made the offer.
+    stamps: [i32; LANES],
+}
+
+/// One demand's quotes.
+#[derive(Default)]
+struct Column {
+    /// The demand that each block's quotes are for.
+    owners: Vec<u32>,
+    blocks: Vec<Quotes>,
+}
+
+pub(crate) struct Tuned<'a> {
+    pub weights: Weights,
+    tags: &'a Tags,
+    total_milli: Vec<i32>,
+    /// Each node's stranding cost now.
+    stranded: Vec<[i32; LANES]>,
+    columns: Vec<Column>,
+    most_columns: usize,
+}
+
+impl<'a> Tuned<'a> {
+    pub fn new(fleet: &Fleet, room: &Room, tags: &'a Tags, weights: Weights) -> Self {
+        let blocks = fleet.len().div_ceil(LANES);
+        let mut rule = Self {
+            weights,
+            tags,
+            total_milli: vec![0; fleet.len()],
+            stranded: vec![[0; LANES]; blocks],
+            columns: Vec::new(),
+            most_columns: CACHE_BYTES / (size_of::<Column>() + blocks * size_of::<Quotes>()),
+        };
+        rule.reset(fleet, room);
+        rule
+    }
+
+    /// Follows new weights or a new room.
+    pub fn reset(&mut self, fleet: &Fleet, room: &Room) {
+        (0..fleet.len()).for_each(|node| self.node_changed(fleet, room, node));
+    }
+
+    /// The GPUs for a demand, their cost, and the level that they lose in all.
+    #[inline(always)]
+    fn pick(&self, fleet: &Fleet, room: &Room, node: usize, demand: &Demand) -> Option<(GpuSet, i32, i32)> {
+        let (weights, classes) = (&self.weights, &self.tags.card_class[fleet.gpu_range(node)]);
+        let priced = |(gpu, slot, after): (usize, Slot, Slot)| {
+            let lost = i32::from(slot.level - after.level);
+            let waste = weights.waste[usize::from(after.level)] - weights.waste[usize::from(slot.level)];
+            (1 << gpu, waste + ((weights.prices[usize::from(classes[gpu])] * lost) >> 10), lost)
+        };
+        let options = room.options(fleet, node, demand);
+        if demand.count == 1 {
+            return options.map(priced).min_by_key(|&(_, cost, _)| cost);
+        }
+        // Several GPUs: those already in use, then idle ones.
+        let (mut picked, mut wanted) = ((0, 0, 0), demand.count);
+        for idle in [false, true] {
+            let pass = options.clone().filter(|(_, slot, _)| (u32::from(slot.level) == WHOLE_GPU_MILLI) == idle);
+            for (gpu, cost, lost) in pass.take(wanted as usize).map(priced) {
+                (picked, wanted) = ((picked.0 | gpu, picked.1 + cost, picked.2 + lost), wanted - 1);
+            }
+        }
+        (wanted == 0).then_some(picked)
+    }
+
+    /// The part of an offer that does not depend on CPU and memory, and the level left on the node.
+    #[inline(always)]
+    fn quote(&self, fleet: &Fleet, room: &Room, node: usize, demand: &Demand) -> Option<(Offer, i32)> {
+        let (gpus, mut cost, lost) = self.pick(fleet, room, node, demand)?;
+        let (cards, total_milli) = (fleet.gpu_range(node).len() as i32, self.total_milli[node]);
+        if lost > 0 && total_milli == cards * WHOLE_GPU_MILLI as i32 {
+            cost += (self.weights.break_idle * cards) >> 3;
+        }
+        cost += ((total_milli - lost) * self.weights.loose_gpu) >> 10;
+        cost += self.weights.biases[usize::from(self.tags.node_type[node]) * KINDS + kind(demand)];
+        Some((Offer { cost: cost.clamp(-MOST_GPU_COST, MOST_GPU_COST), gpus }, total_milli - lost))
+    }
+
+    /// The place of the demand's column, where this block's quotes are blank if another demand had them.
+    #[inline(always)]
+    fn recall(&mut self, demand: u32, block: usize) -> usize {
+        let place = demand as usize;
+        let place = if place < self.most_columns { place } else { place % self.most_columns };
+        if self.columns.get(place).is_none_or(|column| column.owners.is_empty()) {
+            self.columns.resize_with(self.columns.len().max(place + 1), Column::default);
+            let blank = Quotes { offers: [NO_KEY; LANES], stamps: [0; LANES] };
+            let blocks = self.stranded.len();
+            self.columns[place] = Column { owners: vec![demand; blocks], blocks: vec![blank; blocks] };
+        }
+        let column = &mut self.columns[place];
+        if column.owners[block] != demand {
+            column.owners[block] = demand;
+            column.blocks[block].stamps = [0; LANES];
+        }
+        place
+    }
+}
+
+impl Rule for Tuned<'_> {
+    #[inline]
+    fn offer(&self, fleet: &Fleet, room: &Room, node: usize, shape: Shape) -> Option<Offer> {
+        let (offer, total_milli) = self.quote(fleet, room, node, shape.demand)?;
+        let (cpu_milli, memory_mib) =
+            (room.cpu_milli[node] - shape.cpu_milli, room.memory_mib[node] - shape.memory_mib);
+        let cost = offer.cost + self.weights.stranded(total_milli, cpu_milli, memory_mib)
+            - self.stranded[node / LANES][node % LANES]
+            + ((units(cpu_milli, CPU_SHIFT) * self.weights.loose_cpu) >> 10);
+        Some(Offer { cost: cost.clamp(-MOST_COST, MOST_COST), ..offer })
+    }
+
+    #[inline]
+    fn gpus(&self, fleet: &Fleet, room: &Room, node: usize, shape: Shape) -> GpuSet {
+        self.pick(fleet, room, node, shape.demand).expect("the shape fits").0
+    }
+
+    #[inline]
+    fn node_changed(&mut self, fleet: &Fleet, room: &Room, node: usize) {
+        let total_milli = room.slots_of(fleet, node).iter().map(|slot| i32::from(slot.level)).sum();
+        self.total_milli[node] = total_milli;
+        self.stranded[node / LANES][node % LANES] =
+            self.weights.stranded(total_milli, room.cpu_milli[node], room.memory_mib[node]);
+    }
+
+    #[inline(always)]
+    fn least_key<S: Simd>(
+        &mut self,
+        simd: S,
+        fleet: &Fleet,
+        room: &Room,
+        shape: Shape,
+        block: usize,
+        nodes: &Lanes,
+        lanes: u64,
+    ) -> i32 {
+        let load = |values: &[i32; LANES]| i32x16::load_array_ref(simd, values);
+        let place = self.recall(shape.demand_id, block);
+        let stale = load(&self.columns[place].blocks[block].stamps).simd_ne(load(&nodes.stamp)).to_bitmask();
+        for lane in members(lanes & stale) {
+            let node = block * LANES + lane;
+            let matches = fleet.carries(node, &shape.demand.labels);
+            let quote = if matches { self.quote(fleet, room, node, shape.demand) } else { None };
+            let quotes = &mut self.columns[place].blocks[block];
+            quotes.offers[lane] = quote.map_or(NO_KEY, |(offer, total_milli)| offer.cost << 16 | total_milli);
+            quotes.stamps[lane] = nodes.stamp[lane];
+        }
+
+        let offers = load(&self.columns[place].blocks[block].offers);
+        let total = offers & 0xffff;
+        let cpu = ((load(&nodes.cpu_milli) - shape.cpu_milli).max(0) >> CPU_SHIFT).min(MOST_UNITS);
+        let memory = ((load(&nodes.memory_mib) - shape.memory_mib).max(0) >> MEMORY_SHIFT).min(MOST_UNITS);
+        let [mild, severe, by_memory] = self.weights.stranding;
+        let stranded = (mild.costs(total, cpu) + severe.costs(total, cpu) + by_memory.costs(total, memory)) >> 8;
+        let costs = (offers >> 16) + stranded - load(&self.stranded[block]) + ((cpu * self.weights.loose_cpu) >> 10);
+        let positions = load(&std::array::from_fn(|lane| lane as i32)) + (block * LANES % KEY_NODES) as i32;
+        let keys = (costs.max(-MOST_COST).min(MOST_COST) + MOST_COST) << NODE_BITS | positions;
+        let fitting = mask32x16::from_bitmask(simd, lanes) & offers.simd_ne(NO_KEY);
+        fitting.select(keys, i32x16::splat(simd, NO_KEY)).reduce_min()
+    }
+}

@@ -1,0 +1,138 @@
+//! Jobs reduced to what placement depends on, so that equal jobs share their work.
+
+use rustc_hash::FxHashMap;
+
+use super::fleet::{Card, Fleet};
+use crate::model::{GpuRequest, Job, WHOLE_GPU_MILLI};
+
+/// The id of a label that no node carries.
+const ABSENT_LABEL: u32 = u32::MAX;
+
+/// What a job asks of a node, apart from CPU and main memory.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Demand {
+    pub count: u32,
+    pub share_milli: u32,
+    /// Memory on each GPU; zero when not stated.
+    pub memory_mib: u32,
+    /// The accepted models' ids, sorted; `None` accepts all.
+    pub models: Option<Vec<u32>>,
+    /// The selector's labels, the rarest first.
+    pub labels: Vec<u32>,
+}
+
+impl Demand {
+    pub fn new(fleet: &Fleet, job: &Job) -> Self {
+        let models = (job.gpus.count > 0 && !job.models.is_empty()).then(|| {
+            let mut ids: Vec<u32> = job.models.iter().filter_map(|model| fleet.model_id(model)).collect();
+            ids.sort_unstable();
+            ids.dedup();
+            ids
+        });
+        let mut labels: Vec<u32> =
+            job.selector.iter().map(|(key, value)| fleet.label_id(key, value).unwrap_or(ABSENT_LABEL)).collect();
+        labels.sort_unstable_by_key(|&label| (fleet.holders(label).len(), label));
+        let gpus = if job.gpus.count == 0 { GpuRequest::NONE } else { job.gpus };
+        Self {
+            count: gpus.count,
+            share_milli: gpus.share_milli,
+            memory_mib: gpus.memory_mib.unwrap_or(0),
+            models: models.filter(|ids| ids.len() < fleet.models.len()),
+            labels,
+        }
+    }
+
+    #[inline]
+    pub fn is_whole(&self) -> bool {
+        self.share_milli == WHOLE_GPU_MILLI
+    }
+
+    /// Whether it takes its stated memory, not a fraction of the card's.
+    #[inline]
+    pub fn takes_stated_memory(&self) -> bool {
+        self.memory_mib > 0 && !self.is_whole()
+    }
+
+    #[inline]
+    pub fn accepts_model(&self, card: &Card) -> bool {
+        self.models.as_ref().is_none_or(|ids| ids.binary_search(&card.model).is_ok())
+    }
+
+    /// Whether the card would do if it were idle.
+    #[inline]
+    pub fn accepts(&self, card: &Card) -> bool {
+        self.memory_mib <= card.memory_mib && self.accepts_model(card)
+    }
+
+    /// The least [reach](super::room::Summary::reach_milli) of a node that has room for it.
+    #[inline]
+    pub fn reach_milli(&self) -> u32 {
+        if self.is_whole() { self.count * WHOLE_GPU_MILLI } else { self.share_milli }
+    }
+
+    /// The thousandths of this card that it takes: the larger of its compute and its memory.
+    pub fn part_of(&self, card_memory_mib: u32) -> u32 {
+        let memory_milli = (self.memory_mib * WHOLE_GPU_MILLI).div_ceil(card_memory_mib.max(1));
+        self.share_milli.max(memory_milli).min(WHOLE_GPU_MILLI)
+    }
+
+    /// Nodes among which all that match the selector lie; `None` with no selector.
+    pub fn candidates<'f>(&self, fleet: &'f Fleet) -> Option<&'f [u32]> {
+        self.labels.first().map(|&rarest| fleet.holders(rarest))
+    }
+}
+
+/// All that one worker asks of a node.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Shape<'a> {
+    pub id: u32,
+    pub cpu_milli: i32,
+    pub memory_mib: i32,
+    pub demand_id: u32,
+    pub demand: &'a Demand,
+}
+
+/// The distinct shapes and demands, numbered by first appearance so that no id depends on a later job.
+#[derive(Debug, Default)]
+pub(crate) struct Shapes {
+    pub demands: Vec<Demand>,
+    shapes: Vec<(u32, u32, u32)>,
+    demand_ids: FxHashMap<Demand, u32>,
+    shape_ids: FxHashMap<(u32, u32, u32), u32>,
+}
+
+impl Shapes {
+    /// The id of the job's shape.
+    pub fn intern(&mut self, fleet: &Fleet, job: &Job) -> u32 {
+        let demand = *self.demand_ids.entry(Demand::new(fleet, job)).or_insert_with_key(|demand| {
+            self.demands.push(demand.clone());
+            self.demands.len() as u32 - 1
+        });
+        *self.shape_ids.entry((job.cpu_milli, job.memory_mib, demand)).or_insert_with_key(|&shape| {
+            self.shapes.push(shape);
+            self.shapes.len() as u32 - 1
+        })
+    }
+
+    pub fn len(&self) -> usize {
+        self.shapes.len()
+    }
+
+    #[inline]
+    pub fn get(&self, id: u32) -> Shape<'_> {
+        let (cpu_milli, memory_mib, demand_id) = self.shapes[id as usize];
+        let demand = &self.demands[demand_id as usize];
+        Shape { id, cpu_milli: cpu_milli as i32, memory_mib: memory_mib as i32, demand_id, demand }
+    }
+
+    /// The shapes among these (shape, count) entries, each once with its total, by ascending id.
+    pub fn tally(&self, entries: impl IntoIterator<Item = (u32, u32)>) -> Vec<(Shape<'_>, u64)> {
+        let mut totals: FxHashMap<u32, u64> = FxHashMap::default();
+        for (id, count) in entries {
+            *totals.entry(id).or_default() += u64::from(count);
+        }
+        let mut tally: Vec<_> = totals.into_iter().map(|(id, total)| (self.get(id), total)).collect();
+        tally.sort_unstable_by_key(|(shape, _)| shape.id);
+        tally
+    }
+}

@@ -1,0 +1,165 @@
+//! Takes a queue through the engine, and turns the result into outcomes.
+
+use crate::engine::Engine;
+use crate::engine::fleet::Fleet;
+use crate::engine::reasons::Explainer;
+use crate::engine::room::Room;
+use crate::engine::rules::{Choice, Chooser};
+use crate::engine::shapes::{Shape, Shapes};
+use crate::model::{Job, Outcome, Placement, Problem};
+
+/// A job, ready to place.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Entry<'a> {
+    pub job: &'a Job,
+    pub shape: u32,
+    pub workers: u32,
+}
+
+/// A problem, compiled.
+pub(crate) struct Scene<'a> {
+    pub fleet: Fleet<'a>,
+    /// What the running jobs leave.
+    pub room: Room,
+    pub shapes: Shapes,
+    pub history: Vec<Entry<'a>>,
+    pub running: Vec<Entry<'a>>,
+    pub waiting: Vec<Entry<'a>>,
+}
+
+impl<'a> Scene<'a> {
+    pub fn new(problem: &'a Problem, history: &'a [Job], fleet: Fleet<'a>) -> Self {
+        let mut shapes = Shapes::default();
+        let mut entry = |job: &'a Job| Entry { job, shape: shapes.intern(&fleet, job), workers: job.workers };
+        let history = history.iter().map(&mut entry).collect();
+        let running = problem.jobs().iter().filter(|job| job.running.is_some()).map(&mut entry).collect();
+        let waiting = problem.jobs().iter().filter(|job| job.running.is_none()).map(&mut entry).collect();
+        Self { room: Room::new(&fleet), fleet, shapes, history, running, waiting }
+    }
+
+    /// The shapes of these jobs, each with its number of workers.
+    pub fn tally<'e>(&self, entries: impl IntoIterator<Item = &'e Entry<'e>>) -> Vec<(Shape<'_>, u64)> {
+        self.shapes.tally(entries.into_iter().map(|entry| (entry.shape, entry.workers)))
+    }
+
+    /// Places the waiting jobs a window at a time.
+    ///
+    /// `learn` makes a chooser from the jobs known. If it `relearns`, it is called again whenever they have doubled.
+    pub fn place_in_windows<C: Chooser>(
+        &self,
+        window: usize,
+        relearns: bool,
+        mut learn: impl FnMut(&Room, &[Entry]) -> C,
+        mut arrange: impl FnMut(&mut Placer<C>, &[Entry]) -> Attempt,
+    ) -> Placed {
+        let (mut seen, mut learnt) = (0, window.min(self.waiting.len()));
+        let mut placer = Placer::new(&self.fleet, &self.shapes, &self.room, learn(&self.room, &self.waiting[..learnt]));
+        let mut outcomes = Vec::with_capacity(self.waiting.len());
+        for entries in self.waiting.chunks(window) {
+            seen += entries.len();
+            if relearns && seen >= 2 * learnt + self.history.len() + self.running.len() {
+                placer.engine.chooser = learn(&placer.engine.room, &self.waiting[..seen]);
+                learnt = seen;
+            }
+            let attempt = arrange(&mut placer, entries);
+            placer.settle(entries, &attempt, &mut outcomes);
+        }
+        Placed { outcomes, room: placer.engine.room }
+    }
+}
+
+/// An outcome for each waiting job, and the room that is left.
+pub(crate) struct Placed {
+    pub outcomes: Vec<Outcome>,
+    pub room: Room,
+}
+
+/// Placements that can still be taken back.
+pub(crate) struct Attempt {
+    places: Vec<Choice>,
+    /// For each entry that was placed, where its workers start in `places`.
+    starts: Vec<Option<u32>>,
+}
+
+impl Attempt {
+    /// The entries that were placed, with their workers' places.
+    pub fn placed<'e>(&self, entries: &'e [Entry<'e>]) -> impl Iterator<Item = (&'e Entry<'e>, &[Choice])> {
+        entries.iter().enumerate().filter_map(|(at, entry)| Some((entry, self.places_of(at, entry)?)))
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.starts.iter().all(Option::is_some)
+    }
+
+    fn places_of(&self, at: usize, entry: &Entry) -> Option<&[Choice]> {
+        self.starts[at].map(|start| &self.places[start as usize..][..entry.workers as usize])
+    }
+}
+
+pub(crate) struct Placer<'a, C> {
+    pub engine: Engine<'a, C>,
+    shapes: &'a Shapes,
+    /// The shapes that are known to fit nowhere.
+    refused: Vec<bool>,
+    explainer: Explainer,
+}
+
+impl<'a, C: Chooser> Placer<'a, C> {
+    pub fn new(fleet: &'a Fleet<'a>, shapes: &'a Shapes, room: &Room, chooser: C) -> Self {
+        let engine = Engine { fleet, room: room.clone(), chooser };
+        Self { engine, shapes, refused: vec![false; shapes.len()], explainer: Explainer::default() }
+    }
+
+    /// Places each entry that fits, taking them by these positions.
+    pub fn attempt(&mut self, entries: &[Entry], order: impl IntoIterator<Item = usize>) -> Attempt {
+        let mut attempt = Attempt { places: Vec::new(), starts: vec![None; entries.len()] };
+        for at in order {
+            let start = attempt.places.len() as u32;
+            attempt.starts[at] = self.place(&entries[at], &mut attempt.places).is_ok().then_some(start);
+        }
+        attempt
+    }
+
+    pub fn as_they_come(&mut self, entries: &[Entry]) -> Attempt {
+        self.attempt(entries, 0..entries.len())
+    }
+
+    fn place(&mut self, entry: &Entry, places: &mut Vec<Choice>) -> Result<(), u32> {
+        let refused = &mut self.refused[entry.shape as usize];
+        let placed =
+            if *refused { Err(0) } else { self.engine.place(self.shapes.get(entry.shape), entry.workers, places) };
+        *refused = placed == Err(0);
+        placed
+    }
+
+    pub fn undo(&mut self, entries: &[Entry], attempt: &Attempt) {
+        for (entry, places) in attempt.placed(entries) {
+            places.iter().for_each(|&choice| self.engine.give_back(self.shapes.get(entry.shape), choice));
+        }
+        entries.iter().for_each(|entry| self.refused[entry.shape as usize] = false);
+    }
+
+    /// Makes an attempt final, and appends each entry's outcome.
+    pub fn settle(&mut self, entries: &[Entry], attempt: &Attempt, outcomes: &mut Vec<Outcome>) {
+        let fleet = self.engine.fleet;
+        let placement = |&Choice { node, gpus }: &Choice| Placement {
+            node: fleet.input_index[node],
+            gpu_indices: fleet.gpu_indices(node, gpus),
+        };
+        for (at, entry) in entries.iter().enumerate() {
+            let mut again = Vec::new();
+            // A second try counts the workers of a gang that fit now, after the jobs that came behind it.
+            let places = match attempt.places_of(at, entry) {
+                Some(places) => Ok(places),
+                None => self.place(entry, &mut again).map(|()| again.as_slice()),
+            };
+            outcomes.push(match places {
+                Ok(places) => Outcome::Placed(places.iter().map(placement).collect()),
+                Err(fit_now) => {
+                    let shape = self.shapes.get(entry.shape);
+                    Outcome::Unplaced(self.explainer.explain(fleet, &self.engine.room, entry.job, shape, fit_now))
+                }
+            });
+        }
+    }
+}

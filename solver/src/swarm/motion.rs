@@ -1,0 +1,81 @@
+//! How particles move. `swarm.cu` and `swarm.wgsl` do the same, bit for bit.
+
+use super::fitness::Fitness;
+use super::knob;
+use super::space::Axis;
+
+/// The leader is the best of this many particles drawn at random.
+const RIVALS: u32 = 16;
+
+/// A bijective scrambler of 32 bits.
+fn mix(mut word: u32) -> u32 {
+    word = (word ^ word >> 16).wrapping_mul(0x7feb_352d);
+    word = (word ^ word >> 15).wrapping_mul(0x846c_a68b);
+    word ^ word >> 16
+}
+
+/// Random numbers that depend only on what they are for, never on the order in which they are drawn.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Stream(pub u32);
+
+impl Stream {
+    pub fn new(seed: u64) -> Self {
+        Self(0).branch(seed as u32).branch((seed >> 32) as u32)
+    }
+
+    pub fn branch(self, counter: u32) -> Self {
+        Self(self.draw(counter))
+    }
+
+    pub fn draw(self, counter: u32) -> u32 {
+        mix(self.0 ^ mix(counter ^ 0x9e37_79b9))
+    }
+
+    /// A number below `bound`.
+    pub fn below(self, counter: u32, bound: usize) -> usize {
+        ((u64::from(self.draw(counter)) * bound as u64) >> 32) as usize
+    }
+}
+
+/// Between minus and plus the spread, from the low ten bits.
+fn scatter(bits: u32, spread: i32) -> i32 {
+    (((bits & 1023) as i32 - 512) * spread) >> 9
+}
+
+/// A first position. Particle 0 takes the starting parameters, so the search never ends below them.
+pub(super) fn launch(stream: Stream, particle: u32, axes: &[Axis], position: &mut [i32]) {
+    for (dimension, (axis, value)) in axes.iter().zip(position).enumerate() {
+        let offset = if particle == 0 { 0 } else { scatter(stream.draw(dimension as u32), axis.spread) };
+        *value = (axis.start + offset).clamp(axis.least, axis.most);
+    }
+}
+
+/// The particle whose best position this one follows.
+pub(super) fn leader(stream: Stream, particle: usize, best: &[Fitness]) -> usize {
+    let rivals = (0..RIVALS).map(|rival| stream.draw(u32::MAX - rival) as usize % best.len());
+    rivals.fold(particle, |leader, rival| if best[rival] > best[leader] { rival } else { leader })
+}
+
+/// One step: inertia 0.6 and pulls of up to 1.4, in 256ths, and now and then a kick that keeps the swarm from settling.
+pub(super) fn advance(
+    stream: Stream,
+    axes: &[Axis],
+    own: &[i32],
+    leader: &[i32],
+    position: &mut [i32],
+    velocity: &mut [i32],
+) {
+    let (kick, size, inertia) = (knob("KICK", 2) as u32, knob("KSIZE", 4), knob("INERTIA", 154));
+    for (dimension, axis) in axes.iter().enumerate() {
+        let (bits, at) = (stream.draw(dimension as u32), position[dimension]);
+        let pull = |bits: u32, target: i32| (((bits & 255) * 359) >> 8) as i32 * (target - at);
+        let mut speed =
+            (inertia * velocity[dimension] + pull(bits, own[dimension]) + pull(bits >> 8, leader[dimension]) + 128)
+                >> 8;
+        if bits >> 26 < kick {
+            speed += scatter(bits >> 16, axis.spread * size / 4);
+        }
+        position[dimension] = (at + speed).clamp(axis.least, axis.most);
+        velocity[dimension] = position[dimension] - at;
+    }
+}

@@ -1,0 +1,143 @@
+//! Runs a swarm until its budget is spent.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use super::cpu::CpuSwarm;
+use super::fitness::Fitness;
+use super::motion::Stream;
+use super::task::Task;
+use crate::backend::{self, Backend, Processor};
+use crate::model::limits::MAX_STEPS;
+use crate::solver::Observer;
+use crate::{Options, Parameters, Progress, Result, Search};
+
+/// The default budget, in workers decoded.
+const DEFAULT_DECODES: usize = 4_000_000;
+/// A small problem has few placements worth trying: this many particles for each worker.
+const DEFAULT_PARTICLES_PER_WORKER: usize = 4;
+const DEFAULT_PARTICLES: u32 = 24;
+/// Enough to keep every multiprocessor of a large GPU busy.
+const GPU_PARTICLES: u32 = 1024;
+/// What one core takes to decode a worker, roughly. It chooses the back end and a timed swarm's size.
+const DECODE_TIME: Duration = Duration::from_nanos(400);
+/// A timed search ends after this many steps without gain, or fewer once every worker is placed.
+const PATIENCE_STEPS: u32 = 400;
+const PATIENCE_STEPS_ALL_PLACED: u32 = 30;
+
+/// One back end's swarm.
+pub(super) trait Swarm {
+    /// Moves and scores every particle, and gives each one's best fitness so far.
+    /// If `go_on` turns false it gives `None` and leaves the bests as they were; no step may follow.
+    fn step(&mut self, step: u32, go_on: &(dyn Fn() -> bool + Sync)) -> Result<Option<&[Fitness]>>;
+
+    fn best_position(&mut self, particle: usize) -> Result<Vec<i32>>;
+}
+
+/// How long to search, and who watches.
+#[derive(Clone, Copy)]
+pub(crate) struct Budget<'a> {
+    pub options: &'a Options,
+    pub deadline: Option<Instant>,
+    pub observer: Option<Observer<'a>>,
+}
+
+impl Budget<'_> {
+    /// The same, with this much time left over for the work that follows.
+    pub fn keeping_back(self, time: Duration) -> Self {
+        Self { deadline: self.deadline.map(|deadline| deadline.checked_sub(time).unwrap_or_else(Instant::now)), ..self }
+    }
+}
+
+/// The end of a search.
+pub(super) struct Found {
+    /// `None` unless they beat the starting parameters.
+    pub parameters: Option<Parameters>,
+    pub search: Search,
+    pub backend: Backend,
+}
+
+/// Builds the task only if there is a step to take.
+pub(super) fn search<'a>(task: impl FnOnce() -> Task<'a>, budget: Budget) -> Result<Found> {
+    let Budget { options, deadline, .. } = budget;
+    if options.steps == Some(0) || deadline.is_some_and(|deadline| deadline <= Instant::now()) {
+        let search = Search { seed: options.seed, particles: options.particles.unwrap_or(1), steps: 0 };
+        return Ok(Found {
+            parameters: None,
+            search,
+            backend: backend::select(options.backend, Duration::ZERO)?.backend(),
+        });
+    }
+    let task = &task();
+    let threads = rayon::current_num_threads() as u32;
+    // A decode also resets every node.
+    let decodes = task.workers.len() + task.fleet.len() / 8 + 1;
+    let time_left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+    let open_ended = time_left.filter(|_| options.steps.is_none());
+    let default_total = (DEFAULT_DECODES / decodes).min(DEFAULT_PARTICLES_PER_WORKER * task.workers.len()) as u32;
+    let mut particles = options.particles.unwrap_or(DEFAULT_PARTICLES.min(default_total.max(1)));
+    let steps =
+        options.steps.unwrap_or(if open_ended.is_some() { MAX_STEPS } else { default_total.div_ceil(particles) });
+
+    let decode_time = DECODE_TIME * decodes as u32 / threads;
+    // An open-ended search of a small problem stalls early, so the default budget stands in for it too.
+    let planned =
+        if open_ended.is_some() { u64::from(default_total) * 64 } else { u64::from(particles) * u64::from(steps) };
+    let cpu_time = decode_time.mul_f64(planned as f64).min(time_left.unwrap_or(Duration::MAX));
+    let processor = backend::select(options.backend, cpu_time)?;
+    if let (Some(time), None) = (open_ended, options.particles) {
+        let affordable = (time.as_secs_f64() / decode_time.as_secs_f64()) as u32;
+        particles = match processor {
+            Processor::Gpu(_) => GPU_PARTICLES,
+            _ => (affordable.isqrt() / 2).next_multiple_of(threads).clamp(4, 256),
+        }
+        .min(default_total.max(1) * 16);
+    }
+
+    let stream = Stream::new(options.seed);
+    let steps = if task.workers.is_empty() { 0 } else { steps };
+    let (position, steps) = match &processor {
+        _ if steps == 0 => (None, 0),
+        Processor::Cpu => run(&mut CpuSwarm::new(task, stream, particles), task, steps, budget)?,
+        Processor::Gpu(_gpu) => run(&mut CpuSwarm::new(task, stream, particles), task, steps, budget)?,
+    };
+    let parameters = position.filter(|position| task.beats_start(position)).map(|position| task.parameters(&position));
+    Ok(Found { parameters, search: Search { seed: options.seed, particles, steps }, backend: processor.backend() })
+}
+
+/// The best position, and the steps finished.
+fn run(swarm: &mut dyn Swarm, task: &Task, steps: u32, budget: Budget) -> Result<(Option<Vec<i32>>, u32)> {
+    let (started, stopped) = (Instant::now(), AtomicBool::new(false));
+    let all_worth: i64 = task.workers.iter().map(|&shape| i64::from(task.worth[shape as usize])).sum();
+    let (mut best, mut best_particle, mut last_gain, mut finished) = (Fitness::WORST, None, 0, 0);
+    while finished < steps {
+        let go_on = || {
+            let by_clock = budget.deadline.map_or(0.0, |deadline| {
+                started
+                    .elapsed()
+                    .div_duration_f64(deadline.saturating_duration_since(started).max(Duration::from_nanos(1)))
+            });
+            let progress =
+                Progress { steps: finished, spent: by_clock.max(f64::from(finished) / f64::from(steps)).min(1.0) };
+            if by_clock >= 1.0 || budget.observer.is_some_and(|observer| observer(progress).is_break()) {
+                stopped.store(true, Ordering::Relaxed);
+            }
+            !stopped.load(Ordering::Relaxed)
+        };
+        let Some(bests) = swarm.step(finished, &go_on)? else { break };
+        finished += 1;
+        for (particle, &fitness) in bests.iter().enumerate() {
+            if fitness > best {
+                (best, best_particle, last_gain) = (fitness, Some(particle), finished);
+            }
+        }
+        let patience = if best.worth == all_worth { PATIENCE_STEPS_ALL_PLACED } else { PATIENCE_STEPS };
+        if budget.options.steps.is_none() && budget.deadline.is_some() && finished - last_gain >= patience {
+            break;
+        }
+    }
+    if std::env::var("TRACE").is_ok() {
+        eprintln!("fitness {best:?} last gain {last_gain} of {finished} in {:?}", started.elapsed());
+    }
+    Ok((best_particle.map(|particle| swarm.best_position(particle)).transpose()?, finished))
+}

@@ -1,0 +1,89 @@
+//! The parameters before any tuning, worked out from the jobs known so far.
+
+use super::knob;
+use super::workload::{Inventory, Workload};
+use crate::engine::fleet::members;
+use crate::engine::rules::tuned::{CPU_SHIFT, LEVELS, MEMORY_SHIFT, Stranding, WASTED_MILLI, Weights};
+use crate::engine::shapes::Shape;
+use crate::model::WHOLE_GPU_MILLI;
+
+/// The stranding weight at which stranded capacity counts as wholly wasted.
+const FULL_WEIGHT: i32 = 256 * WASTED_MILLI;
+/// What a GPU is taken to need until a GPU job is known.
+const USUAL_CPU_MILLI: u64 = 8_000;
+const USUAL_MEMORY_MIB: u64 = 32_768;
+
+/// Weights with these many classes' prices, and no biases.
+pub(super) fn weights(inventory: &Inventory, workload: &Workload, classes: usize) -> Weights {
+    let cpu = |percent| per_gpu(workload, percent, |shape| shape.cpu_milli).unwrap_or(USUAL_CPU_MILLI) >> CPU_SHIFT;
+    let memory = per_gpu(workload, 50, |shape| shape.memory_mib).unwrap_or(USUAL_MEMORY_MIB) >> MEMORY_SHIFT;
+    let charge = |units_per_gpu: u64, weight: i32| Stranding {
+        ratio: (256 * u64::from(WHOLE_GPU_MILLI) / units_per_gpu.max(1)).min(i16::MAX as u64) as i32,
+        weight: if units_per_gpu == 0 { 0 } else { weight },
+    };
+    Weights {
+        waste: waste(workload),
+        stranding: [
+            charge(cpu(knob("P1", 60) as u64), knob("W1", FULL_WEIGHT / 4)),
+            charge(cpu(knob("P2", 20) as u64), knob("W2", FULL_WEIGHT / 2)),
+            charge(memory, knob("W3", FULL_WEIGHT / 8)),
+        ],
+        break_idle: knob("BREAK", 250),
+        loose_gpu: knob("LG", 20),
+        loose_cpu: knob("LC", 4),
+        prices: prices(inventory, workload, classes),
+        biases: Vec::new(),
+    }
+}
+
+/// A level is wasted as often as a job that shares a GPU is too large for it.
+fn waste(workload: &Workload) -> Vec<i32> {
+    // One imagined job of any size keeps the table sensible while few are known.
+    let mut jobs_of_size = [1; LEVELS];
+    for &(shape, workers) in workload.shapes.iter().filter(|(shape, _)| !shape.demand.is_whole()) {
+        let parts = workers * u64::from(shape.demand.count);
+        jobs_of_size[workload.demand(shape).part_milli as usize] += parts * LEVELS as u64;
+    }
+    let all: u64 = jobs_of_size.iter().sum();
+    let mut too_large = all;
+    let cost = |(level, jobs): (usize, &u64)| {
+        too_large -= jobs;
+        (level as u64 * WASTED_MILLI as u64 * too_large / all) as i32
+    };
+    jobs_of_size.iter().enumerate().map(cost).collect()
+}
+
+/// The amount for each GPU that this percentage of the GPU demand stays within.
+fn per_gpu(workload: &Workload, percent: u64, amount: fn(Shape) -> i32) -> Option<u64> {
+    let need = |&(shape, workers): &(Shape, u64)| {
+        let gpu_milli = u64::from(workload.gpu_milli(shape));
+        Some(((amount(shape) as u64 * u64::from(WHOLE_GPU_MILLI)).checked_div(gpu_milli)?, gpu_milli * workers))
+    };
+    let mut needs: Vec<(u64, u64)> = workload.shapes.iter().filter_map(need).collect();
+    needs.sort_unstable();
+    let (all, mut passed) = (needs.iter().map(|need| need.1).sum::<u64>(), 0);
+    let reached = needs.into_iter().find(|&(_, gpu_milli)| {
+        passed += gpu_milli;
+        100 * passed >= percent * all
+    });
+    reached.map(|need| need.0)
+}
+
+/// A class costs more the more of it would go to jobs that cannot run elsewhere, were the cluster full.
+fn prices(inventory: &Inventory, workload: &Workload, classes: usize) -> Vec<i32> {
+    let gpus_of = |stocks: u64| members(stocks).map(|stock| inventory.stocks[stock].gpus).sum::<u64>();
+    let all_gpus: u64 = inventory.stocks.iter().map(|stock| stock.gpus).sum();
+    let (mut pressure, mut all_milli) = (vec![0.0; inventory.stocks.len()], 0.0);
+    for &(shape, workers) in &workload.shapes {
+        let (stocks, milli) = (workload.demand(shape).stocks, (workers * u64::from(workload.gpu_milli(shape))) as f64);
+        let gpus = gpus_of(stocks);
+        all_milli += milli;
+        members(stocks).for_each(|stock| pressure[stock] += milli * (all_gpus - gpus) as f64 / gpus as f64);
+    }
+    let mut prices = vec![0; classes];
+    for (stock, pressure) in inventory.stocks.iter().zip(pressure) {
+        let claimed = (pressure / f64::max(all_milli, 1.0)).min(1.0);
+        prices[stock.class] = prices[stock.class].max((claimed * f64::from(knob("PRICE", 2000))) as i32);
+    }
+    prices
+}
