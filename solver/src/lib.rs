@@ -17,6 +17,7 @@ pub mod backend;
 mod engine;
 mod error;
 pub mod hilbert;
+pub mod formats;
 pub mod model;
 mod options;
 mod placing;

@@ -6,6 +6,8 @@ pub const MAX_NODES: usize = 100_000;
 pub const MAX_JOBS: usize = 1_000_000;
 /// GPUs in one node.
 pub const MAX_GPUS_PER_NODE: usize = 64;
+/// GPUs that one worker may ask for. More than any node has is a reason to wait, not an error.
+pub const MAX_GPUS_PER_JOB: u32 = 65_535;
 /// CPU of a node or a job: a million cores.
 pub const MAX_CPU_MILLI: u32 = 1_000_000_000;
 /// Memory of a node or a job: 1 PiB.

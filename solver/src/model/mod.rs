@@ -5,11 +5,13 @@ mod job;
 pub mod limits;
 mod node;
 mod problem;
+mod validation;
 
 pub use answer::{Outcome, Placement, Reason, ReasonCode};
 pub use job::{GpuRequest, Job, Running};
 pub use node::{Device, Node};
 pub use problem::Problem;
+pub(crate) use validation::{Fault, List, quoted, too_many, validate_demands, validate_jobs, validate_nodes};
 
 /// A node's labels, or the labels that a job demands.
 pub type Labels = std::collections::BTreeMap<String, String>;

@@ -1,3 +1,4 @@
+use super::validation::{Fault, validate_jobs, validate_nodes, validate_running};
 use super::{Job, Node};
 use crate::Result;
 
@@ -11,6 +12,14 @@ pub struct Problem {
 impl Problem {
     /// Checks the limits, that names are unique, and that running jobs name GPUs that exist.
     pub fn new(nodes: Vec<Node>, jobs: Vec<Job>) -> Result<Self> {
+        Self::checked(nodes, jobs).map_err(|fault| fault.error.into())
+    }
+
+    /// The same, for a reader that can turn the fault's index into a position.
+    pub(crate) fn checked(nodes: Vec<Node>, jobs: Vec<Job>) -> Result<Self, Box<Fault>> {
+        validate_nodes(&nodes)?;
+        validate_jobs(&jobs)?;
+        validate_running(&nodes, &jobs)?;
         Ok(Self { nodes, jobs })
     }
 

@@ -1,0 +1,166 @@
+//! Writing a solution.
+
+use std::fmt::Write as _;
+use std::io::{self, Write};
+
+use serde::{Serialize, Serializer};
+use serde_json::value::RawValue;
+
+use super::spreadsheet::as_text;
+use crate::model::{Outcome, Problem, Reason};
+use crate::{Parameters, Solution, Summary};
+
+/// How a permanent reason starts in CSV.
+pub(super) const NEVER: &str = "never";
+/// How any other starts.
+pub(super) const NOT_NOW: &str = "not now";
+
+/// Writes a row for each worker of each placed job, and one for each job that still waits.
+pub fn write_csv(writer: impl Write, problem: &Problem, outcomes: &[Outcome]) -> io::Result<()> {
+    let mut csv = csv::Writer::from_writer(writer);
+    let mut write_row = |cells: [&str; 5]| {
+        csv.write_record(cells).map_err(|error| match error.into_kind() {
+            csv::ErrorKind::Io(error) => error,
+            other => io::Error::other(format!("{other:?}")),
+        })
+    };
+    write_row(["job", "worker", "node", "gpu_indices", "reason"])?;
+    let mut cell = String::new();
+    for (job, outcome) in problem.jobs().iter().zip(outcomes) {
+        let name = as_text(&job.name);
+        match outcome {
+            Outcome::Running => {}
+            Outcome::Placed(placements) => {
+                for (worker, placement) in placements.iter().enumerate() {
+                    cell.clear();
+                    for index in &placement.gpu_indices {
+                        let _ = write!(cell, "{}{index}", if cell.is_empty() { "" } else { "|" });
+                    }
+                    write_row([
+                        &name,
+                        &worker.to_string(),
+                        &as_text(&problem.nodes()[placement.node].name),
+                        &cell,
+                        "",
+                    ])?;
+                }
+            }
+            Outcome::Unplaced(reason) => {
+                let when = if reason.permanent { NEVER } else { NOT_NOW };
+                write_row([&name, "", "", "", &format!("{when} ({}): {}", reason.code.name(), reason.message)])?;
+            }
+        }
+    }
+    csv.flush()
+}
+
+/// Writes the document that `POST /v1/placements` answers with. It carries the solution's parameters, if it has any.
+pub fn write_json(mut writer: impl Write, problem: &Problem, solution: &Solution) -> io::Result<()> {
+    let answers = || problem.jobs().iter().zip(&solution.outcomes);
+    let placements = || {
+        answers().flat_map(|(job, outcome)| {
+            let placements = if let Outcome::Placed(placements) = outcome { placements.as_slice() } else { &[] };
+            placements.iter().enumerate().map(|(worker, placement)| PlacedWorker {
+                job: &job.name,
+                worker,
+                node: &problem.nodes()[placement.node].name,
+                gpu_indices: &placement.gpu_indices,
+                gpu_uuids: (placement.gpu_indices.iter())
+                    .map(|&index| problem.nodes()[placement.node].devices[index as usize].uuid.as_deref())
+                    .collect::<Option<_>>()
+                    .unwrap_or_default(),
+            })
+        })
+    };
+    let unplaced = || {
+        answers().filter_map(|(job, outcome)| match outcome {
+            Outcome::Unplaced(reason) => Some(UnplacedJob { job: &job.name, reason }),
+            _ => None,
+        })
+    };
+    let answer = Answer {
+        placements: Sequence(placements),
+        unplaced: Sequence(unplaced),
+        summary: Figures::of(&solution.summary),
+        warnings: &solution.warnings,
+        parameters: solution.parameters.as_ref().map(Parameters::to_json).map(RawValue::from_string).transpose()?,
+    };
+    serde_json::to_writer(&mut writer, &answer)?;
+    writeln!(writer)?;
+    writer.flush()
+}
+
+#[derive(Serialize)]
+struct Answer<'a, P, U> {
+    placements: P,
+    unplaced: U,
+    summary: Figures,
+    warnings: &'a [String],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    parameters: Option<Box<RawValue>>,
+}
+
+#[derive(Serialize)]
+struct PlacedWorker<'a> {
+    job: &'a str,
+    worker: usize,
+    node: &'a str,
+    gpu_indices: &'a [u32],
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    gpu_uuids: Vec<&'a str>,
+}
+
+#[derive(Serialize)]
+struct UnplacedJob<'a> {
+    job: &'a str,
+    reason: &'a Reason,
+}
+
+#[derive(Serialize)]
+struct Figures {
+    placed_jobs: usize,
+    unplaced_jobs: usize,
+    gpu_allocated_percent: f64,
+    fragmentation_percent: f64,
+    policy: &'static str,
+    backend: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    search: Option<Replay>,
+    elapsed_s: f64,
+}
+
+#[derive(Serialize)]
+struct Replay {
+    seed: u64,
+    particles: u32,
+    steps: u32,
+}
+
+impl Figures {
+    fn of(summary: &Summary) -> Self {
+        let hundredths = |percent: f64| (percent * 100.0).round() / 100.0;
+        Self {
+            placed_jobs: summary.placed_jobs,
+            unplaced_jobs: summary.unplaced_jobs,
+            gpu_allocated_percent: hundredths(summary.gpu_allocated_percent),
+            fragmentation_percent: hundredths(summary.fragmentation_percent),
+            policy: summary.policy.name(),
+            backend: summary.backend.name(),
+            search: (summary.search).map(|search| Replay {
+                seed: search.seed,
+                particles: search.particles,
+                steps: search.steps,
+            }),
+            elapsed_s: summary.elapsed.as_micros() as f64 / 1e6,
+        }
+    }
+}
+
+/// An array written as it is produced, so that a million placements are never held twice.
+struct Sequence<F>(F);
+
+impl<F: Fn() -> I, I: Iterator<Item: Serialize>> Serialize for Sequence<F> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.0())
+    }
+}

@@ -1,0 +1,65 @@
+//! Reading files by path.
+
+use std::path::Path;
+
+use super::jobs::JOBS;
+use super::lists::{self, Origin};
+use super::nodes::NODES;
+use super::source::Source;
+use crate::model::{Job, Node, Problem, validate_jobs, validate_nodes};
+use crate::{Parameters, Result};
+
+/// What a reader found, and what its user should be told.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Loaded<T> {
+    /// The content.
+    pub value: T,
+    /// Such as an unknown column.
+    pub warnings: Vec<String>,
+}
+
+/// Reads a cluster and its jobs. Unlike [`Problem::new`], it gives the file and line of a fault between the two.
+pub fn read_problem(nodes: impl AsRef<Path>, jobs: impl AsRef<Path>) -> Result<Loaded<Problem>> {
+    let (nodes_path, jobs_path) = (nodes.as_ref(), jobs.as_ref());
+    // One JSON document may hold both lists, and a pipe can be read only once.
+    load(nodes_path, |nodes, warnings| {
+        let jobs = (jobs_path != nodes_path).then(|| Source::read(jobs_path)).transpose()?;
+        lists::problem(nodes, jobs.as_ref().map_or(nodes, Origin::File), warnings)
+    })
+}
+
+/// Reads a list of nodes.
+pub fn read_nodes(path: impl AsRef<Path>) -> Result<Loaded<Vec<Node>>> {
+    load(path.as_ref(), |origin, warnings| {
+        let nodes = origin.nodes(warnings)?;
+        validate_nodes(&nodes).map_err(|fault| origin.locate(&NODES, *fault))?;
+        Ok(nodes)
+    })
+}
+
+/// Reads a list of waiting and running jobs.
+pub fn read_jobs(path: impl AsRef<Path>) -> Result<Loaded<Vec<Job>>> {
+    load(path.as_ref(), |origin, warnings| {
+        let jobs = origin.jobs(warnings)?;
+        validate_jobs(&jobs).map_err(|fault| origin.locate(&JOBS, *fault))?;
+        Ok(jobs)
+    })
+}
+
+/// Reads what past jobs asked for. Names may repeat; times, users and places are ignored.
+pub fn read_history(path: impl AsRef<Path>) -> Result<Loaded<Vec<Job>>> {
+    load(path.as_ref(), |origin, warnings| origin.history(warnings))
+}
+
+/// Reads saved parameters.
+pub fn read_parameters(path: impl AsRef<Path>) -> Result<Parameters> {
+    let source = Source::read(path.as_ref())?;
+    Parameters::from_json(&source.text).map_err(|error| source.error(error))
+}
+
+fn load<T>(path: &Path, read: impl FnOnce(Origin<'_>, &mut Vec<String>) -> Result<T>) -> Result<Loaded<T>> {
+    let mut warnings = Vec::new();
+    let value = read(Origin::File(&Source::read(path)?), &mut warnings)?;
+    Ok(Loaded { value, warnings })
+}

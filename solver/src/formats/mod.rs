@@ -1,0 +1,25 @@
+//! Nodes, jobs and answers as CSV and JSON.
+//!
+//! A reader tells the two formats apart by content. A path of `-` is standard input or output.
+
+mod answer;
+mod atomic;
+mod field;
+mod files;
+mod jobs;
+mod json;
+mod lists;
+mod nodes;
+pub(crate) mod quantity;
+mod record;
+mod request;
+pub(crate) mod source;
+pub(crate) mod spreadsheet;
+pub(crate) mod table;
+
+pub use answer::{write_csv, write_json};
+pub use atomic::OutputFile;
+pub use files::{Loaded, read_history, read_jobs, read_nodes, read_parameters, read_problem};
+pub use quantity::parse_duration;
+pub use request::Request;
+pub use source::MAX_FILE_BYTES;

@@ -1,0 +1,84 @@
+//! Nodes from records.
+
+use super::field::{Field, Schema};
+use super::quantity::{Rounding, Unit};
+use super::record::{Record, for_each_object};
+use crate::model::limits::{MAX_GPUS_PER_NODE, MAX_NODES};
+use crate::model::{Device, Node, too_many};
+use crate::{InputError, Result};
+
+pub(super) const NODES: Schema = Schema {
+    list: "nodes",
+    fields: &[
+        Field::Name,
+        Field::Cpu,
+        Field::MemoryMib,
+        Field::Gpus,
+        Field::Model,
+        Field::GpuMemoryMib,
+        Field::Labels,
+        Field::Cordoned,
+        Field::Devices,
+        Field::CpuMilli,
+    ],
+    required: &[&[Field::Name], &[Field::Cpu, Field::CpuMilli], &[Field::MemoryMib], &[Field::Gpus]],
+    ignored_columns: &[],
+    ignored_fields: &[],
+    max_records: MAX_NODES,
+};
+
+const DEVICES: Schema = Schema {
+    list: "GPUs in a node",
+    fields: &[Field::Model, Field::MemoryMib, Field::Uuid, Field::Cordoned],
+    required: &[],
+    ignored_columns: &[],
+    ignored_fields: &[],
+    max_records: MAX_GPUS_PER_NODE,
+};
+
+pub(super) fn node(record: &Record<'_>) -> Result<Node> {
+    let name = record.required_text(Field::Name)?;
+    let cpu_milli = record.thousandths(Field::Cpu, Field::CpuMilli, Rounding::Down)?;
+    let memory_mib = record.amount(Field::MemoryMib, Unit::Mib, Rounding::Down)?;
+    Ok(Node {
+        name,
+        cpu_milli: cpu_milli.ok_or_else(|| record.missing(record.cpu_field()))?,
+        memory_mib: memory_mib.ok_or_else(|| record.missing(Field::MemoryMib))?,
+        devices: devices(record)?,
+        labels: record.labels(Field::Labels)?,
+        cordoned: record.flag(Field::Cordoned)?,
+    })
+}
+
+fn devices(record: &Record<'_>) -> Result<Vec<Device>> {
+    let count = record.count(Field::Gpus)?.map(|count| count as usize);
+    let Some(list) = record.json(Field::Devices) else {
+        if count > Some(MAX_GPUS_PER_NODE) {
+            return Err(record.error(Field::Gpus, too_many(DEVICES.list, MAX_GPUS_PER_NODE)));
+        }
+        let device = device(record, Field::GpuMemoryMib)?;
+        if count.is_none() && !device.model.is_empty() {
+            return Err(record.missing(Field::Gpus));
+        }
+        return Ok(vec![device; count.unwrap_or(0)]);
+    };
+    let mut devices = Vec::new();
+    for_each_object(list, &DEVICES, |record| {
+        let uuid = record.text(Field::Uuid)?.map(String::from);
+        devices.push(Device { uuid, cordoned: record.flag(Field::Cordoned)?, ..device(record, Field::MemoryMib)? });
+        Ok(())
+    })?;
+    let contradicting_count = count.is_some_and(|count| count != devices.len()).then_some(Field::Gpus);
+    match [Field::Model, Field::GpuMemoryMib].into_iter().find(|&field| record.has(field)).or(contradicting_count) {
+        Some(field) => {
+            let cause = format!("the node has both devices and {}", field.name());
+            Err(record.error(field, InputError::new("conflicting_fields", cause, "describe its GPUs in one way")))
+        }
+        None => Ok(devices),
+    }
+}
+
+fn device(record: &Record<'_>, memory: Field) -> Result<Device> {
+    let memory_mib = record.amount(memory, Unit::Mib, Rounding::Down)?.filter(|&memory_mib| memory_mib > 0);
+    Ok(Device { memory_mib, ..Device::new(record.text(Field::Model)?.unwrap_or_default()) })
+}

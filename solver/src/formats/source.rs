@@ -1,0 +1,135 @@
+//! A file's bytes as text, and positions in it.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use encoding_rs::{Encoding, WINDOWS_1252};
+
+use crate::{Error, InputError, Result};
+
+/// The largest file that any reader accepts.
+pub const MAX_FILE_BYTES: u64 = 512 << 20;
+
+/// How files that are often mistaken for text begin, with the remedy.
+const BINARY_FORMATS: [(&[u8], &str, &str); 4] = [
+    (b"PK\x03\x04", "a workbook or a ZIP archive", "save the sheet as CSV"),
+    (b"\xD0\xCF\x11\xE0", "an Excel workbook", "save the sheet as CSV"),
+    (b"\x1F\x8B", "compressed with gzip", "unpack it first"),
+    (b"PAR1", "in Parquet format", "export it as CSV"),
+];
+
+/// The text of a file or of a request.
+pub(crate) struct Source {
+    pub text: String,
+    name: Option<String>,
+    encoding_guessed: bool,
+}
+
+impl Source {
+    /// Reads a file, or standard input for `-`.
+    pub fn read(path: &Path) -> Result<Self> {
+        let name = if path == Path::new("-") { "standard input".into() } else { path.display().to_string() };
+        match read_bytes(path) {
+            Ok(Some(bytes)) => Self::decode(bytes, Some(name)),
+            Ok(None) => {
+                let cause = format!("the file is larger than {} MiB", MAX_FILE_BYTES >> 20);
+                Err(in_file(Some(name), InputError::new("limit_exceeded", cause, "split it")))
+            }
+            Err(error) => {
+                let cause = format!("the file cannot be read: {error}");
+                Err(in_file(Some(name), InputError::new("unreadable_file", cause, "check the path")))
+            }
+        }
+    }
+
+    /// Decodes UTF-8, or UTF-16 with a byte-order mark. Anything else is taken for Windows-1252.
+    pub fn decode(mut bytes: Vec<u8>, name: Option<String>) -> Result<Self> {
+        if let Some((_, what, remedy)) = BINARY_FORMATS.iter().find(|(magic, ..)| bytes.starts_with(magic)) {
+            return Err(in_file(name, InputError::new("not_text", format!("the file is {what}"), *remedy)));
+        }
+        let (text, encoding_guessed) = if Encoding::for_bom(&bytes).is_some() {
+            let (text, _, malformed) = WINDOWS_1252.decode(&bytes);
+            if malformed {
+                let cause = "the text is not in the encoding that its byte-order mark names";
+                return Err(in_file(name, InputError::new("not_text", cause, "save it as UTF-8")));
+            }
+            (text.into_owned(), false)
+        } else {
+            if bytes.iter().take(2).any(|&byte| byte == 0) {
+                let cause = "the file is binary, or UTF-16 with no byte-order mark";
+                return Err(in_file(name, InputError::new("not_text", cause, "save it as UTF-8")));
+            }
+            bytes.shrink_to_fit();
+            match String::from_utf8(bytes) {
+                Ok(text) => (text, false),
+                Err(error) => (WINDOWS_1252.decode(error.as_bytes()).0.into_owned(), true),
+            }
+        };
+        Ok(Self { text, name, encoding_guessed })
+    }
+
+    /// Text that came from no file.
+    pub fn from_text(text: impl Into<String>) -> Self {
+        Self { text: text.into(), name: None, encoding_guessed: false }
+    }
+
+    /// Whether this is JSON and not a table.
+    pub fn is_json(&self) -> bool {
+        let text = self.text.trim_start();
+        let opens_list = text.strip_prefix('[').is_some_and(|rest| rest.trim_start().starts_with(['{', ']']));
+        let named_json = self.name.as_ref().is_some_and(|name| name.to_ascii_lowercase().ends_with(".json"));
+        text.starts_with('{') || opens_list || named_json
+    }
+
+    /// The warning that the encoding earns, if any.
+    pub fn encoding_warning(&self) -> Option<String> {
+        self.encoding_guessed.then(|| self.warning("not UTF-8, so read as Windows-1252; check the names"))
+    }
+
+    /// A warning that names the file.
+    pub fn warning(&self, text: &str) -> String {
+        self.name.as_ref().map_or_else(|| text.to_owned(), |name| format!("{name}: {text}"))
+    }
+
+    /// An error about the whole file.
+    pub fn error(&self, error: InputError) -> Error {
+        in_file(self.name.clone(), error)
+    }
+
+    /// An error on the line that holds this byte.
+    pub fn error_at(&self, offset: usize, column: Option<String>, mut error: InputError) -> Error {
+        error.line = Some(self.line_of(offset));
+        error.column = column;
+        self.error(error)
+    }
+
+    /// The line, from 1, that holds this byte. It counts from the start, so keep it for errors.
+    pub fn line_of(&self, offset: usize) -> u64 {
+        let bytes = self.text.as_bytes();
+        let ends_line = |&at: &usize| bytes[at] == b'\n' || (bytes[at] == b'\r' && bytes.get(at + 1) != Some(&b'\n'));
+        1 + (0..offset.min(bytes.len())).filter(ends_line).count() as u64
+    }
+}
+
+/// `None` when the file is past the limit.
+fn read_bytes(path: &Path) -> io::Result<Option<Vec<u8>>> {
+    let (reader, size): (Box<dyn Read>, u64) = if path == Path::new("-") {
+        (Box::new(io::stdin()), 0)
+    } else {
+        let file = File::open(path)?;
+        let size = file.metadata()?.len();
+        (Box::new(file), size)
+    };
+    if size > MAX_FILE_BYTES {
+        return Ok(None);
+    }
+    let mut bytes = Vec::with_capacity(size as usize);
+    reader.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
+    Ok((bytes.len() as u64 <= MAX_FILE_BYTES).then_some(bytes))
+}
+
+fn in_file(name: Option<String>, mut error: InputError) -> Error {
+    error.file = name;
+    error.into()
+}
