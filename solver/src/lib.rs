@@ -16,8 +16,8 @@
 pub mod backend;
 mod engine;
 mod error;
-pub mod hilbert;
 pub mod formats;
+pub mod hilbert;
 pub mod model;
 mod options;
 mod placing;
