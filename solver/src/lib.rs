@@ -14,6 +14,7 @@
 //! ```
 
 pub mod backend;
+pub mod check;
 mod engine;
 mod error;
 pub mod formats;

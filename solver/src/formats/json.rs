@@ -49,6 +49,11 @@ impl<'a> Json<'a> {
         }
     }
 
+    /// A single value, read by `parse`.
+    pub fn scalar<T>(self, parse: fn(&str) -> Result<T, InputError>) -> Result<T> {
+        parse(&self.text()?).map_err(|error| self.error(error))
+    }
+
     /// The elements of an array of at most `limit` `things`.
     pub fn elements(self, things: &str, limit: usize) -> Result<Vec<Self>> {
         if !self.raw.starts_with('[') {

@@ -3,6 +3,7 @@
 //! A reader tells the two formats apart by content. A path of `-` is standard input or output.
 
 mod answer;
+mod answer_rows;
 mod atomic;
 mod field;
 mod files;
@@ -18,6 +19,7 @@ pub(crate) mod spreadsheet;
 pub(crate) mod table;
 
 pub use answer::{write_csv, write_json};
+pub use answer_rows::read_answer;
 pub use atomic::OutputFile;
 pub use files::{Loaded, read_history, read_jobs, read_nodes, read_parameters, read_problem};
 pub use quantity::parse_duration;

@@ -86,7 +86,7 @@ impl Request {
 }
 
 fn scalar<T>(value: Option<Json<'_>>, parse: fn(&str) -> Result<T, InputError>) -> Result<Option<T>> {
-    value.map(|value| parse(&value.text()?).map_err(|error| value.error(error))).transpose()
+    value.map(|value| value.scalar(parse)).transpose()
 }
 
 fn whole_number<T: TryFrom<u64>>(text: &str) -> Result<T, InputError> {

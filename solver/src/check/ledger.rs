@@ -1,0 +1,204 @@
+//! What one node has left.
+
+use std::collections::HashMap;
+
+use super::Rule;
+use crate::model::{Device, GpuRequest, Job, Node, Problem, WHOLE_GPU_MILLI, quoted};
+
+const WHOLE: i64 = WHOLE_GPU_MILLI as i64;
+
+/// Free amounts go below zero when more is given out than there is.
+pub(super) struct Ledger<'a> {
+    pub node: &'a Node,
+    pub free_cpu_milli: i64,
+    pub free_memory_mib: i64,
+    pub cards: Vec<Card<'a>>,
+    cordoned: bool,
+    arrived_overcommitted: bool,
+}
+
+pub(super) struct Card<'a> {
+    pub device: &'a Device,
+    pub free_share_milli: i64,
+    /// In thousandths of a MiB. A card of unknown memory counts as 1 MiB, so that shares still divide it.
+    pub free_memory: i64,
+    /// Cordoned, or of unknown memory and held by a job that asks by memory alone.
+    pub closed: bool,
+}
+
+impl<'a> Ledger<'a> {
+    /// The node with every job gone and every cordon lifted.
+    pub fn ideal(node: &'a Node) -> Self {
+        let card =
+            |device| Card { device, free_share_milli: WHOLE, free_memory: size_mib(device) * WHOLE, closed: false };
+        Self {
+            node,
+            free_cpu_milli: node.cpu_milli.into(),
+            free_memory_mib: node.memory_mib.into(),
+            cards: node.devices.iter().map(card).collect(),
+            cordoned: false,
+            arrived_overcommitted: false,
+        }
+    }
+
+    /// Every node as it arrives.
+    pub fn with_running_jobs(problem: &'a Problem) -> Vec<Self> {
+        let mut ledgers: Vec<Self> = problem.nodes().iter().map(Self::ideal).collect();
+        let positions = node_positions(problem);
+        for job in problem.jobs() {
+            if let Some(running) = &job.running {
+                ledgers[positions[running.node.as_str()]].charge(job, &running.gpu_indices);
+            }
+        }
+        for ledger in &mut ledgers {
+            ledger.cordoned = ledger.node.cordoned;
+            ledger.cards.iter_mut().for_each(|card| card.closed |= card.device.cordoned);
+            ledger.arrived_overcommitted = ledger.free_cpu_milli < 0
+                || ledger.free_memory_mib < 0
+                || ledger.cards.iter().any(|card| card.free_share_milli < 0 || card.free_memory < 0);
+        }
+        ledgers
+    }
+
+    pub fn is_open(&self) -> bool {
+        !self.cordoned && !self.arrived_overcommitted
+    }
+
+    /// Puts one worker here, and returns the rules that this breaks.
+    pub fn admit(&mut self, job: &Job, gpu_indices: &[u32]) -> Vec<(Rule, String)> {
+        let mut broken = Vec::new();
+        if self.cordoned {
+            broken.push((Rule::Cordon, "the node is cordoned".into()));
+        }
+        if self.arrived_overcommitted {
+            broken.push((Rule::Overcommit, "the node arrived overcommitted".into()));
+        }
+        if !matches_selector(self.node, job) {
+            broken.push((Rule::Selector, "the node lacks a label of the selector".into()));
+        }
+        for (unit, asked, free) in [
+            ("thousandths of a core", job.cpu_milli, self.free_cpu_milli),
+            ("MiB of memory", job.memory_mib, self.free_memory_mib),
+        ] {
+            if i64::from(asked) > free.max(0) {
+                broken.push((Rule::Overcommit, format!("it needs {asked} {unit}, and {} are free", free.max(0))));
+            }
+        }
+        let mut existing: Vec<u32> =
+            gpu_indices.iter().copied().filter(|&index| (index as usize) < self.cards.len()).collect();
+        existing.sort_unstable();
+        existing.dedup();
+        if existing.len() != gpu_indices.len() || existing.len() != job.gpus.count as usize {
+            let what = format!(
+                "it needs {} of the node's {} GPU(s), and has {gpu_indices:?}",
+                job.gpus.count,
+                self.cards.len()
+            );
+            broken.push((Rule::GpuIndices, what));
+        }
+        for &index in &existing {
+            broken.extend(
+                self.cards[index as usize].objections(job).map(|(rule, what)| (rule, format!("GPU {index} {what}"))),
+            );
+        }
+        self.charge(job, &existing);
+        broken
+    }
+
+    /// How many workers of this job fit here, up to all of them. The selector is left to the caller.
+    pub fn workers_that_fit(&self, job: &Job) -> u32 {
+        let mut workers = i64::from(job.workers)
+            .min(times(self.free_cpu_milli, job.cpu_milli.into()))
+            .min(times(self.free_memory_mib, job.memory_mib.into()));
+        let per_worker = i64::from(job.gpus.count);
+        // A worker takes a card once, so n workers can use at most n of a card's slots.
+        while per_worker > 0 && workers > 0 {
+            let usable =
+                self.cards.iter().filter(|card| card.accepts(job)).map(|card| card.slots(job.gpus).min(workers));
+            let served = usable.sum::<i64>() / per_worker;
+            if served >= workers {
+                break;
+            }
+            workers = served;
+        }
+        workers as u32
+    }
+
+    fn charge(&mut self, job: &Job, gpu_indices: &[u32]) {
+        self.free_cpu_milli -= i64::from(job.cpu_milli);
+        self.free_memory_mib -= i64::from(job.memory_mib);
+        for &index in gpu_indices {
+            let card = &mut self.cards[index as usize];
+            card.free_share_milli -= i64::from(job.gpus.share_milli);
+            card.free_memory -= card.memory_taken(job.gpus);
+            card.closed |= job.gpus.share_milli == 0 && card.device.memory_mib.is_none();
+        }
+    }
+}
+
+impl Card<'_> {
+    /// Whether the card is open and of a model that the job accepts.
+    pub fn accepts(&self, job: &Job) -> bool {
+        !self.closed && self.has_model_for(job)
+    }
+
+    fn has_model_for(&self, job: &Job) -> bool {
+        job.models.is_empty() || job.models.contains(&self.device.model)
+    }
+
+    fn memory_taken(&self, request: GpuRequest) -> i64 {
+        let size_mib = size_mib(self.device);
+        match request.memory_mib.map(i64::from) {
+            None => size_mib * i64::from(request.share_milli),
+            Some(_) if self.device.memory_mib.is_none() => 0,
+            Some(stated_mib) if request.share_milli == WHOLE_GPU_MILLI => stated_mib.max(size_mib) * WHOLE,
+            Some(stated_mib) => stated_mib * WHOLE,
+        }
+    }
+
+    /// How many times over the card could serve this request.
+    fn slots(&self, request: GpuRequest) -> i64 {
+        if request.memory_mib.is_some() && self.device.memory_mib.is_none() {
+            return 0;
+        }
+        times(self.free_share_milli, request.share_milli.into())
+            .min(times(self.free_memory, self.memory_taken(request)))
+    }
+
+    fn objections(&self, job: &Job) -> impl Iterator<Item = (Rule, String)> {
+        let lacks_room = self.slots(job.gpus) == 0 || (self.closed && !self.device.cordoned);
+        [
+            self.device.cordoned.then(|| (Rule::Cordon, "is cordoned".into())),
+            (!self.has_model_for(job)).then(|| (Rule::GpuModel, format!("is of model {}", quoted(&self.device.model)))),
+            lacks_room.then(|| {
+                let memory = self
+                    .device
+                    .memory_mib
+                    .map_or("unknown memory".into(), |_| format!("{} MiB", self.free_memory.max(0) / WHOLE));
+                (
+                    Rule::Overcommit,
+                    format!("has only {} thousandths of its compute and {memory} free", self.free_share_milli.max(0)),
+                )
+            }),
+        ]
+        .into_iter()
+        .flatten()
+    }
+}
+
+pub(super) fn matches_selector(node: &Node, job: &Job) -> bool {
+    job.selector.iter().all(|(key, value)| node.labels.get(key) == Some(value))
+}
+
+pub(super) fn node_positions(problem: &Problem) -> HashMap<&str, usize> {
+    problem.nodes().iter().enumerate().map(|(position, node)| (node.name.as_str(), position)).collect()
+}
+
+fn size_mib(device: &Device) -> i64 {
+    device.memory_mib.unwrap_or(1).into()
+}
+
+/// How many times `asked` goes into `free`.
+fn times(free: i64, asked: i64) -> i64 {
+    free.max(0).checked_div(asked).unwrap_or(i64::MAX)
+}

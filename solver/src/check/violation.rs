@@ -1,0 +1,64 @@
+use std::fmt;
+
+/// One broken rule.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Violation {
+    /// Which rule.
+    pub rule: Rule,
+    /// The job, the node and the amounts, in words.
+    pub message: String,
+}
+
+/// What an answer must satisfy.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Rule {
+    /// Each waiting job has one answer, and no other job has any.
+    OneAnswer,
+    /// A running job stays where it is.
+    RunningJob,
+    /// A placement names a node of the cluster.
+    UnknownNode,
+    /// A placement lists as many different GPUs of its node as the job asks for.
+    GpuIndices,
+    /// No CPU, memory or GPU is given out twice, and a node that arrives overcommitted takes nothing.
+    Overcommit,
+    /// The node carries the selector's labels.
+    Selector,
+    /// Each GPU is of a model that the job accepts.
+    GpuModel,
+    /// A cordoned node or GPU takes nothing.
+    Cordon,
+    /// A gang starts with each of its workers once, or not at all.
+    Gang,
+    /// No job is left out that fits.
+    LeftOut,
+    /// A job left out has a reason, which is permanent exactly when it would never fit.
+    Reason,
+}
+
+impl Rule {
+    /// The name that `swarmfit check` prints.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::OneAnswer => "one_answer",
+            Self::RunningJob => "running_job",
+            Self::UnknownNode => "unknown_node",
+            Self::GpuIndices => "gpu_indices",
+            Self::Overcommit => "overcommit",
+            Self::Selector => "selector",
+            Self::GpuModel => "gpu_model",
+            Self::Cordon => "cordon",
+            Self::Gang => "gang",
+            Self::LeftOut => "left_out",
+            Self::Reason => "reason",
+        }
+    }
+}
+
+impl fmt::Display for Violation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.rule.name(), self.message)
+    }
+}
