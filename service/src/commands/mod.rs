@@ -1,0 +1,37 @@
+//! One file for each command.
+
+mod check;
+mod devices;
+mod sample;
+mod serve;
+mod solve;
+
+use clap::Subcommand;
+
+use crate::failure::Result;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Place the waiting jobs on the cluster
+    Solve(solve::Args),
+    /// Verify placements with a checker that shares no code with the solver
+    Check(check::Args),
+    /// Answer placement requests over HTTP
+    Serve(serve::Args),
+    /// List the back ends, and why any is unavailable
+    Devices,
+    /// Write sample files to try
+    Sample(sample::Args),
+}
+
+impl Command {
+    pub fn run(self) -> Result {
+        match self {
+            Self::Solve(args) => solve::run(&args),
+            Self::Check(args) => check::run(&args),
+            Self::Serve(args) => serve::run(&args),
+            Self::Devices => devices::run(),
+            Self::Sample(args) => sample::run(&args),
+        }
+    }
+}

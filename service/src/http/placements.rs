@@ -1,0 +1,48 @@
+//! `POST /v1/placements`.
+
+use std::ops::ControlFlow;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use axum::extract::State;
+use axum::http::header;
+use axum::response::IntoResponse;
+use swarmfit_solver::Solver;
+use swarmfit_solver::formats::{self, Request};
+
+use super::body::JsonBody;
+use super::gate::Turn;
+use super::{Gate, Problem};
+
+pub async fn post(State(gate): State<Arc<Gate>>, body: JsonBody) -> Result<impl IntoResponse, Problem> {
+    let (received, max_time_limit) = (Instant::now(), gate.max_time_limit);
+    let answer = gate.run(body.ticket, move |turn| answer(body.bytes, received, max_time_limit, turn)).await?;
+    Ok(([(header::CONTENT_TYPE, "application/json")], answer))
+}
+
+fn answer(body: Vec<u8>, received: Instant, max_time_limit: Duration, turn: &Turn) -> Result<Vec<u8>, Problem> {
+    let Request { problem, mut options, history, parameters, return_parameters, .. } = Request::from_json(body)?;
+    let stopped_early = OnceLock::new();
+    if options.time_limit > Some(max_time_limit) {
+        stopped_early.get_or_init(|| "time_limit is above the server's limit");
+    }
+    // The caller's clock has been running while the request waited and was read.
+    options.time_limit = options.time_limit.map(|limit| limit.saturating_sub(received.elapsed()).min(max_time_limit));
+    let observer = |_| match turn.reason_to_stop() {
+        Some(reason) => {
+            stopped_early.get_or_init(|| reason);
+            ControlFlow::Break(())
+        }
+        None => ControlFlow::Continue(()),
+    };
+    let mut solver = Solver::new(options).history(&history).observer(&observer);
+    if let Some(parameters) = &parameters {
+        solver = solver.parameters(parameters);
+    }
+    let mut solution = solver.solve(&problem)?;
+    solution.warnings.extend(stopped_early.get().map(|reason| format!("{reason}, so this is the best answer so far")));
+    solution.parameters.take_if(|_| !return_parameters);
+    let mut answer = Vec::new();
+    formats::write_json(&mut answer, &problem, &solution).map_err(|error| Problem::internal(&error.to_string()))?;
+    Ok(answer)
+}
