@@ -17,6 +17,8 @@ mod request;
 pub(crate) mod source;
 pub(crate) mod spreadsheet;
 pub(crate) mod table;
+#[cfg(test)]
+mod tests;
 
 pub use answer::{write_csv, write_json};
 pub use answer_rows::read_answer;
