@@ -61,5 +61,6 @@ pub fn read_parameters(path: impl AsRef<Path>) -> Result<Parameters> {
 fn load<T>(path: &Path, read: impl FnOnce(Origin<'_>, &mut Vec<String>) -> Result<T>) -> Result<Loaded<T>> {
     let mut warnings = Vec::new();
     let value = read(Origin::File(&Source::read(path)?), &mut warnings)?;
+    warnings.dedup();
     Ok(Loaded { value, warnings })
 }

@@ -83,7 +83,7 @@ fn with_demands(record: &Record<'_>, job: Job) -> Result<Job> {
     }
     Ok(Job {
         gpus: gpu_request(record)?,
-        models: models.into_iter().map(String::from).collect(),
+        models: models.iter().map(|model| model.trim().into()).collect(),
         selector: record.labels(Field::Selector)?,
         workers: record.count(Field::Workers)?.unwrap_or(1),
         ..job

@@ -80,5 +80,5 @@ fn devices(record: &Record<'_>) -> Result<Vec<Device>> {
 
 fn device(record: &Record<'_>, memory: Field) -> Result<Device> {
     let memory_mib = record.amount(memory, Unit::Mib, Rounding::Down)?.filter(|&memory_mib| memory_mib > 0);
-    Ok(Device { memory_mib, ..Device::new(record.text(Field::Model)?.unwrap_or_default()) })
+    Ok(Device { memory_mib, ..Device::new(record.text(Field::Model)?.unwrap_or_default().trim()) })
 }

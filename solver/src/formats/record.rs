@@ -30,13 +30,15 @@ pub(super) fn for_each_record(
         return for_each_row(source, schema, visit);
     }
     let mut list = Json::parse(source)?;
+    let mut warnings = Vec::from_iter(source.encoding_warning());
     if list.is_object() {
-        let [nodes, jobs, _] = list.members(DOCUMENT_MEMBERS)?;
-        let name = if schema.list == "nodes" { "nodes" } else { "jobs" };
-        list = if name == "nodes" { nodes } else { jobs }.ok_or_else(|| list.missing(name))?;
+        let [nodes, jobs, options] = list.members(DOCUMENT_MEMBERS)?;
+        let (name, member) = if schema.list == "nodes" { ("nodes", nodes) } else { ("jobs", jobs) };
+        list = member.ok_or_else(|| list.missing(name))?;
+        warnings.extend(options.map(|_| source.warning("options are read only over HTTP; give them as flags")));
     }
     for_each_object(list, schema, visit)?;
-    Ok(source.encoding_warning().into_iter().collect())
+    Ok(warnings)
 }
 
 /// Visits each object of a JSON list.
@@ -209,7 +211,7 @@ impl<'a> Record<'a> {
         };
         if let Some(object) = self.json(field) {
             for (key, value) in object.entries(field.name(), MAX_LIST_ENTRIES)? {
-                insert(&key.text()?, &value.text()?)?;
+                insert(key.text()?.trim(), value.text()?.trim())?;
             }
         } else {
             for pair in self.list(field)? {

@@ -1,0 +1,42 @@
+//! `swarmfit check`, `devices` and `sample`.
+
+use crate::support::Folder;
+
+#[test]
+fn check_lists_every_violation_and_exits_1() {
+    let folder = Folder::new();
+    folder.write("n.csv", "name,cpu,memory_mib,gpus\nn,8,100,2\n");
+    folder.write("j.csv", "name,cpu,memory_mib,gpus\na,1,1,0.6\nb,1,1,0.6\nc,1,1,1\nd,1,1,0\n");
+    folder.write("p.csv", "job,worker,node,gpu_indices,reason\na,0,n,0,\nb,0,n,0,\nc,,,,full\n");
+    let run = folder.run("check --nodes n.csv --jobs j.csv --placements p.csv");
+    let rules: Vec<&str> = run.stdout.lines().filter_map(|line| line.split(':').next()).collect();
+    assert_eq!((run.code, rules), (Some(1), vec!["overcommit", "one_answer", "left_out"]), "{run:#?}");
+}
+
+#[test]
+fn a_back_end_works_exactly_when_devices_says_so() {
+    let folder = Folder::new();
+    let listing = folder.succeed("devices").stdout;
+    for backend in ["cuda", "wgpu", "cpu"] {
+        let words: Vec<&str> =
+            listing.lines().find(|line| line.starts_with(backend)).unwrap().split_whitespace().collect();
+        assert!(words.len() > 2, "{listing}");
+        let flags = format!("--backend {backend} --particles 2 --steps 1");
+        let run = folder.run(&format!("solve --nodes request.json --jobs request.json --out out.csv {flags}"));
+        if words[1] == "available" {
+            assert!(run.code == Some(0) && run.stdout.contains(backend), "{run:#?}");
+        } else {
+            assert!(run.code == Some(1) && run.stderr.contains(backend), "{run:#?}");
+        }
+    }
+}
+
+#[test]
+fn sample_writes_the_datasets_and_overwrites_no_edit() {
+    let folder = Folder::new();
+    assert_eq!(folder.read("jobs.csv"), include_str!("../datasets/jobs.csv"));
+    folder.succeed("sample .");
+    folder.write("jobs.csv", "mine");
+    folder.refuse("sample .", "differs from the sample");
+    assert_eq!(folder.read("jobs.csv"), "mine");
+}

@@ -1,0 +1,7 @@
+//! Tests of the built `swarmfit` binary, from its command line and over HTTP.
+
+mod commands;
+mod http;
+mod scenarios;
+mod solve;
+mod support;

@@ -1,0 +1,76 @@
+//! Runs the binary in a scratch folder, or as a server.
+
+mod server;
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::{Child, Command};
+
+pub use server::{Response, Server};
+use tempfile::TempDir;
+
+pub const BINARY: &str = env!("CARGO_BIN_EXE_swarmfit");
+
+/// A scratch folder that holds the samples.
+pub struct Folder(TempDir);
+
+/// A finished command.
+#[derive(Debug)]
+pub struct Run {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Folder {
+    pub fn new() -> Self {
+        let folder = Self(TempDir::new().unwrap());
+        folder.succeed("sample .");
+        folder
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        fs::write(self.path(name), content).unwrap();
+    }
+
+    /// `swarmfit` with these arguments, which are split at spaces.
+    pub fn command(&self, arguments: &str) -> Command {
+        let mut command = Command::new(BINARY);
+        command.current_dir(self.0.path()).args(arguments.split_whitespace());
+        command
+    }
+
+    pub fn run(&self, arguments: &str) -> Run {
+        let output = self.command(arguments).output().unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Run { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+    }
+
+    #[track_caller]
+    pub fn succeed(&self, arguments: &str) -> Run {
+        let run = self.run(arguments);
+        assert_eq!(run.code, Some(0), "swarmfit {arguments}: {run:#?}");
+        run
+    }
+
+    /// Expects exit code 2 and this text in the message.
+    #[track_caller]
+    pub fn refuse(&self, arguments: &str, message: &str) {
+        let run = self.run(arguments);
+        assert!(run.code == Some(2) && run.stderr.contains(message), "swarmfit {arguments}: {run:#?}");
+    }
+}
+
+/// Sends a signal, such as `INT`, to a child.
+#[cfg(unix)]
+pub fn signal(child: &Child, name: &str) {
+    assert!(Command::new("sh").args(["-c", &format!("kill -{name} {}", child.id())]).status().unwrap().success());
+}
