@@ -32,4 +32,5 @@ macro_rules! modules {
 modules! {
     HILBERT = "hilbert";
     PROBE = "probe";
+    QUERY = "query";
 }

@@ -33,4 +33,5 @@ macro_rules! modules {
 modules! {
     HILBERT = "hilbert";
     PROBE = "probe";
+    QUERY = "query";
 }

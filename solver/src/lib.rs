@@ -22,6 +22,7 @@ pub mod hilbert;
 pub mod model;
 mod options;
 mod placing;
+pub mod query;
 mod solver;
 mod swarm;
 

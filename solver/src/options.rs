@@ -60,11 +60,13 @@ pub enum Policy {
     FirstFit,
     /// The node with the largest part of it left free.
     Spread,
+    /// The nearest node with room, found along a Hilbert curve (Lu et al., EuroSys 2026).
+    Hilbert,
 }
 
 impl Policy {
     /// Every policy.
-    pub const ALL: &[Self] = &[Self::Swarm, Self::Fgd, Self::BestFit, Self::FirstFit, Self::Spread];
+    pub const ALL: &[Self] = &[Self::Swarm, Self::Fgd, Self::BestFit, Self::FirstFit, Self::Spread, Self::Hilbert];
 
     /// The name used on the command line and over HTTP.
     pub const fn name(self) -> &'static str {
@@ -74,6 +76,7 @@ impl Policy {
             Self::BestFit => "best-fit",
             Self::FirstFit => "first-fit",
             Self::Spread => "spread",
+            Self::Hilbert => "hilbert",
         }
     }
 }

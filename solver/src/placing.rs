@@ -42,6 +42,17 @@ impl<'a> Scene<'a> {
         self.shapes.tally(entries.into_iter().map(|entry| (entry.shape, entry.workers)))
     }
 
+    /// What the caller should know of the cluster.
+    pub fn warnings(&self) -> Vec<String> {
+        let mut nodes: Vec<_> = self.room.overcommitted.iter().collect();
+        nodes.sort_unstable_by_key(|(node, _)| self.fleet.input_index[*node]);
+        let warning = |(node, resource): &(usize, String)| {
+            let name = &self.fleet.nodes[*node].name;
+            format!("node {name:?} is overcommitted and takes no new jobs: its running jobs exceed its {resource}")
+        };
+        nodes.into_iter().map(warning).collect()
+    }
+
     /// Places the waiting jobs a window at a time.
     ///
     /// `learn` makes a chooser from the jobs known. If it `relearns`, it is called again whenever they have doubled.

@@ -9,6 +9,7 @@ use crate::engine::finder::Finder;
 use crate::engine::fleet::{Fleet, ScanOrder};
 use crate::engine::room::Room;
 use crate::engine::rules::{BestFit, Fgd, FirstFit, Rule, Spread};
+use crate::hilbert::nearest::Nearest;
 use crate::model::{Job, Outcome, Problem};
 use crate::placing::{Entry, Placed, Scene};
 use crate::swarm::{self, Budget, Tuning};
@@ -134,7 +135,7 @@ impl<'a> Solver<'a> {
         Ok(Solution {
             outcomes: problem.jobs().iter().filter_map(outcome).collect(),
             summary,
-            warnings: warnings(&scene),
+            warnings: scene.warnings(),
             parameters: tuning.map(|tuning| tuning.parameters),
         })
     }
@@ -153,6 +154,10 @@ impl<'a> Solver<'a> {
             }),
             Policy::BestFit => by_rule(scene, window, false, |_, _| BestFit::new(fleet)),
             Policy::FirstFit => by_rule(scene, window, false, |_, _| FirstFit),
+            Policy::Hilbert => {
+                let index = |room: &Room, _: &[Entry]| Nearest::by_resources(fleet, room);
+                scene.place_in_windows(window, false, index, |placer, entries| placer.as_they_come(entries))
+            }
             Policy::Spread => by_rule(scene, window, false, |_, _| Spread),
         };
         // A baseline runs on the host, yet a back end that is named must exist.
@@ -165,14 +170,4 @@ impl<'a> Solver<'a> {
 fn by_rule<R: Rule>(scene: &Scene, window: usize, relearns: bool, rule: impl Fn(&Room, &[Entry]) -> R) -> Placed {
     let learn = |room: &Room, seen: &[Entry]| Finder::new(&scene.fleet, room, rule(room, seen));
     scene.place_in_windows(window, relearns, learn, |placer, entries| placer.as_they_come(entries))
-}
-
-fn warnings(scene: &Scene) -> Vec<String> {
-    let mut nodes: Vec<_> = scene.room.overcommitted.iter().collect();
-    nodes.sort_unstable_by_key(|(node, _)| scene.fleet.input_index[*node]);
-    let warning = |(node, resource): &(usize, String)| {
-        let name = &scene.fleet.nodes[*node].name;
-        format!("node {name:?} is overcommitted and takes no new jobs: its running jobs exceed its {resource}")
-    };
-    nodes.into_iter().map(warning).collect()
 }

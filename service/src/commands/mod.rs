@@ -2,6 +2,7 @@
 
 mod check;
 mod devices;
+mod query;
 mod sample;
 mod serve;
 mod solve;
@@ -14,6 +15,8 @@ use crate::failure::Result;
 pub enum Command {
     /// Place the waiting jobs on the cluster
     Solve(solve::Args),
+    /// List the best nodes for each waiting job, and reserve nothing
+    Query(query::Args),
     /// Verify placements with a checker that shares no code with the solver
     Check(check::Args),
     /// Answer placement requests over HTTP
@@ -28,6 +31,7 @@ impl Command {
     pub fn run(self) -> Result {
         match self {
             Self::Solve(args) => solve::run(&args),
+            Self::Query(args) => query::run(&args),
             Self::Check(args) => check::run(&args),
             Self::Serve(args) => serve::run(&args),
             Self::Devices => devices::run(),

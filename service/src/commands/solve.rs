@@ -60,9 +60,16 @@ pub struct Args {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum Format {
+pub enum Format {
     Csv,
     Json,
+}
+
+impl Format {
+    pub fn by_name(path: &Path) -> Self {
+        let named_json = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"));
+        if named_json { Self::Json } else { Self::Csv }
+    }
 }
 
 struct Inputs {
@@ -137,12 +144,11 @@ impl Args {
     }
 
     fn format(&self) -> Format {
-        let named_json = self.out.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"));
-        self.format.unwrap_or(if named_json { Format::Json } else { Format::Csv })
+        self.format.unwrap_or(Format::by_name(&self.out))
     }
 }
 
-fn names(choices: &[impl ToString]) -> String {
+pub fn names(choices: &[impl ToString]) -> String {
     choices.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
 }
 

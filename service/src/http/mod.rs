@@ -5,6 +5,7 @@ mod gate;
 mod health;
 mod placements;
 mod problem;
+mod queries;
 
 use std::sync::Arc;
 
@@ -19,6 +20,7 @@ pub fn router(gate: Arc<Gate>) -> Router {
     Router::new()
         .route("/healthz", get(health::get))
         .route("/v1/placements", post(placements::post))
+        .route("/v1/queries", post(queries::post))
         .fallback(not_found)
         .method_not_allowed_fallback(method_not_allowed)
         .with_state(gate)

@@ -167,6 +167,11 @@ impl<'a> Fleet<'a> {
         self.holders.get(label as usize).map_or(&[], Vec::as_slice)
     }
 
+    /// The ids of a node's labels, ascending.
+    pub fn labels_of(&self, node: usize) -> &[u32] {
+        &self.labels[node]
+    }
+
     #[inline]
     pub fn carries(&self, node: usize, labels: &[u32]) -> bool {
         labels.iter().all(|label| self.labels[node].binary_search(label).is_ok())

@@ -63,7 +63,7 @@ pub(crate) struct Summary {
 }
 
 /// The free amounts of a fleet. A closed node has -1 of CPU, and a closed GPU has nothing.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct Room {
     pub cpu_milli: Vec<i32>,
     pub memory_mib: Vec<i32>,

@@ -7,7 +7,7 @@ use serde::{Serialize, Serializer};
 use serde_json::value::RawValue;
 
 use super::spreadsheet::as_text;
-use crate::model::{Outcome, Problem, Reason};
+use crate::model::{Node, Outcome, Problem, Reason};
 use crate::{Parameters, Solution, Summary};
 
 /// How a permanent reason starts in CSV.
@@ -18,40 +18,51 @@ pub(super) const NOT_NOW: &str = "not now";
 /// Writes a row for each worker of each placed job, and one for each job that still waits.
 pub fn write_csv(writer: impl Write, problem: &Problem, outcomes: &[Outcome]) -> io::Result<()> {
     let mut csv = csv::Writer::from_writer(writer);
-    let mut write_row = |cells: [&str; 5]| {
-        csv.write_record(cells).map_err(|error| match error.into_kind() {
-            csv::ErrorKind::Io(error) => error,
-            other => io::Error::other(format!("{other:?}")),
-        })
-    };
-    write_row(["job", "worker", "node", "gpu_indices", "reason"])?;
-    let mut cell = String::new();
+    write_row(&mut csv, &["job", "worker", "node", "gpu_indices", "reason"])?;
+    let mut gpus = String::new();
     for (job, outcome) in problem.jobs().iter().zip(outcomes) {
         let name = as_text(&job.name);
         match outcome {
             Outcome::Running => {}
             Outcome::Placed(placements) => {
                 for (worker, placement) in placements.iter().enumerate() {
-                    cell.clear();
-                    for index in &placement.gpu_indices {
-                        let _ = write!(cell, "{}{index}", if cell.is_empty() { "" } else { "|" });
-                    }
-                    write_row([
-                        &name,
-                        &worker.to_string(),
-                        &as_text(&problem.nodes()[placement.node].name),
-                        &cell,
-                        "",
-                    ])?;
+                    let node = as_text(&problem.nodes()[placement.node].name);
+                    let gpus = indices_cell(&mut gpus, &placement.gpu_indices);
+                    write_row(&mut csv, &[&name, &worker.to_string(), &node, gpus, ""])?;
                 }
             }
-            Outcome::Unplaced(reason) => {
-                let when = if reason.permanent { NEVER } else { NOT_NOW };
-                write_row([&name, "", "", "", &format!("{when} ({}): {}", reason.code.name(), reason.message)])?;
-            }
+            Outcome::Unplaced(reason) => write_row(&mut csv, &[&name, "", "", "", &reason_cell(reason)])?,
         }
     }
     csv.flush()
+}
+
+/// Keeps an I/O error's kind, so that a closed pipe can be told from a fault.
+pub(super) fn write_row(csv: &mut csv::Writer<impl Write>, cells: &[&str]) -> io::Result<()> {
+    csv.write_record(cells).map_err(|error| match error.into_kind() {
+        csv::ErrorKind::Io(error) => error,
+        other => io::Error::other(format!("{other:?}")),
+    })
+}
+
+/// Overwrites `cell`, which spares an allocation for each row.
+pub(super) fn indices_cell<'a>(cell: &'a mut String, gpu_indices: &[u32]) -> &'a str {
+    cell.clear();
+    for index in gpu_indices {
+        let _ = write!(cell, "{}{index}", if cell.is_empty() { "" } else { "|" });
+    }
+    cell
+}
+
+pub(super) fn reason_cell(reason: &Reason) -> String {
+    let when = if reason.permanent { NEVER } else { NOT_NOW };
+    format!("{when} ({}): {}", reason.code.name(), reason.message)
+}
+
+/// Empty unless each of the GPUs has one.
+pub(super) fn gpu_uuids<'a>(node: &'a Node, gpu_indices: &[u32]) -> Vec<&'a str> {
+    let uuids = gpu_indices.iter().map(|&index| node.devices[index as usize].uuid.as_deref());
+    uuids.collect::<Option<_>>().unwrap_or_default()
 }
 
 /// Writes the document that `POST /v1/placements` answers with. It carries the solution's parameters, if it has any.
@@ -65,10 +76,7 @@ pub fn write_json(mut writer: impl Write, problem: &Problem, solution: &Solution
                 worker,
                 node: &problem.nodes()[placement.node].name,
                 gpu_indices: &placement.gpu_indices,
-                gpu_uuids: (placement.gpu_indices.iter())
-                    .map(|&index| problem.nodes()[placement.node].devices[index as usize].uuid.as_deref())
-                    .collect::<Option<_>>()
-                    .unwrap_or_default(),
+                gpu_uuids: gpu_uuids(&problem.nodes()[placement.node], &placement.gpu_indices),
             })
         })
     };
@@ -111,9 +119,9 @@ struct PlacedWorker<'a> {
 }
 
 #[derive(Serialize)]
-struct UnplacedJob<'a> {
-    job: &'a str,
-    reason: &'a Reason,
+pub(super) struct UnplacedJob<'a> {
+    pub job: &'a str,
+    pub reason: &'a Reason,
 }
 
 #[derive(Serialize)]
@@ -157,7 +165,7 @@ impl Figures {
 }
 
 /// An array written as it is produced, so that a million placements are never held twice.
-struct Sequence<F>(F);
+pub(super) struct Sequence<F>(pub F);
 
 impl<F: Fn() -> I, I: Iterator<Item: Serialize>> Serialize for Sequence<F> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {

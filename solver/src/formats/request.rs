@@ -29,27 +29,17 @@ pub struct Request {
 impl Request {
     /// Reads a request from UTF-8.
     pub fn from_json(bytes: Vec<u8>) -> Result<Self> {
-        let mut text = String::from_utf8(bytes).map_err(|error| {
-            let cause = format!("byte {} is not UTF-8", error.utf8_error().valid_up_to());
-            InputError::new("not_text", cause, "send JSON in UTF-8")
-        })?;
-        if text.starts_with('\u{feff}') {
-            text.remove(0);
-        }
-        let source = Source::from_text(text);
-        let document = Json::parse(&source)?;
-        let [nodes, jobs, options] = document.members(DOCUMENT_MEMBERS)?;
-        let nodes = Origin::Member(nodes.ok_or_else(|| document.missing("nodes"))?);
-        let jobs = Origin::Member(jobs.ok_or_else(|| document.missing("jobs"))?);
-        let mut request = Self {
-            problem: lists::problem(nodes, jobs, &mut Vec::new())?,
-            options: Options::default(),
-            history: Vec::new(),
-            parameters: None,
-            return_parameters: false,
-        };
-        options.map(|options| request.read_options(options)).transpose()?;
-        Ok(request)
+        read_document(bytes, |problem, options| {
+            let mut request = Self {
+                problem,
+                options: Options::default(),
+                history: Vec::new(),
+                parameters: None,
+                return_parameters: false,
+            };
+            options.map(|options| request.read_options(options)).transpose()?;
+            Ok(request)
+        })
     }
 
     fn read_options(&mut self, object: Json<'_>) -> Result<()> {
@@ -85,11 +75,31 @@ impl Request {
     }
 }
 
-fn scalar<T>(value: Option<Json<'_>>, parse: fn(&str) -> Result<T, InputError>) -> Result<Option<T>> {
+/// Reads the nodes and the jobs, and leaves the options to `finish`.
+pub(super) fn read_document<T>(
+    bytes: Vec<u8>,
+    finish: impl FnOnce(Problem, Option<Json<'_>>) -> Result<T>,
+) -> Result<T> {
+    let mut text = String::from_utf8(bytes).map_err(|error| {
+        let cause = format!("byte {} is not UTF-8", error.utf8_error().valid_up_to());
+        InputError::new("not_text", cause, "send JSON in UTF-8")
+    })?;
+    if text.starts_with('\u{feff}') {
+        text.remove(0);
+    }
+    let source = Source::from_text(text);
+    let document = Json::parse(&source)?;
+    let [nodes, jobs, options] = document.members(DOCUMENT_MEMBERS)?;
+    let nodes = Origin::Member(nodes.ok_or_else(|| document.missing("nodes"))?);
+    let jobs = Origin::Member(jobs.ok_or_else(|| document.missing("jobs"))?);
+    finish(lists::problem(nodes, jobs, &mut Vec::new())?, options)
+}
+
+pub(super) fn scalar<T>(value: Option<Json<'_>>, parse: fn(&str) -> Result<T, InputError>) -> Result<Option<T>> {
     value.map(|value| value.scalar(parse)).transpose()
 }
 
-fn whole_number<T: TryFrom<u64>>(text: &str) -> Result<T, InputError> {
+pub(super) fn whole_number<T: TryFrom<u64>>(text: &str) -> Result<T, InputError> {
     let number = quantity::parse(text, Unit::Count, Rounding::Up, Notation::Strict)?;
     T::try_from(number)
         .map_err(|_| InputError::new("invalid_option", format!("{number} is too large"), "give a smaller number"))

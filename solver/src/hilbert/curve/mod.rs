@@ -57,6 +57,21 @@ impl Curve {
         self.decode_on(keys, &processor(backend)?)
     }
 
+    /// One point's key, sooner than a batch of one would give it. For up to 4 dimensions.
+    #[inline]
+    pub(crate) fn key(self, point: [u32; 4]) -> u64 {
+        let [x, y, z, _] = point;
+        match self.dimensions {
+            2 => table::key(self, [x, y]),
+            3 => table::key(self, [x, y, z]),
+            _ => table::key(self, point),
+        }
+    }
+
+    pub(crate) fn dimensions(self) -> usize {
+        self.dimensions
+    }
+
     pub(crate) fn encode_on(self, points: &[u32], processor: &Processor) -> Result<Vec<u64>> {
         let mut keys = vec![0; points.len() / self.dimensions];
         match processor {

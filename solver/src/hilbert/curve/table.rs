@@ -3,6 +3,7 @@
 use std::sync::OnceLock;
 
 use super::Curve;
+use super::cpu::spread;
 
 /// Each entry holds the next state's first index, plus the step's result in the bits below that.
 pub(super) struct Tables {
@@ -13,7 +14,7 @@ pub(super) struct Tables {
 }
 
 /// As many levels as keep a table within 12 KiB of shared memory. The kernels hold the same figures.
-pub(super) const fn levels_per_step(dimensions: usize) -> u32 {
+const fn levels_per_step(dimensions: usize) -> u32 {
     [4, 2, 1][dimensions - 2]
 }
 
@@ -21,6 +22,23 @@ pub(super) const fn levels_per_step(dimensions: usize) -> u32 {
 pub(super) fn tables(curve: Curve) -> Option<&'static Tables> {
     static TABLES: [OnceLock<Tables>; 3] = [const { OnceLock::new() }; 3];
     Some(TABLES.get(curve.dimensions - 2)?.get_or_init(|| build(curve.dimensions)))
+}
+
+/// One point's key, as the kernels compute it.
+#[inline]
+pub(super) fn key<const D: usize>(curve: Curve, point: [u32; D]) -> u64 {
+    let table = &tables(curve).expect("up to four dimensions have tables").encode;
+    let step_bits = levels_per_step(D) * D as u32;
+    let (key_bits, step_mask) = (curve.bits * D as u32, (1 << step_bits) - 1);
+    let mut corners = point.iter().fold(0, |word, &coordinate| word << 1 | spread::<D>(coordinate)) << (64 - key_bits);
+    let (mut key, mut state, mut done) = (0, 0, 0);
+    while done < key_bits {
+        state = table[(state & !step_mask) as usize | (corners >> (64 - step_bits)) as usize];
+        key |= u64::from(state) << (64 - step_bits) >> done;
+        corners <<= step_bits;
+        done += step_bits;
+    }
+    key >> (64 - key_bits)
 }
 
 /// How a cell lies: for each of its axes, the grid's axis and whether it is reflected.

@@ -69,6 +69,16 @@ fn keys_equal_lindels() {
 }
 
 #[test]
+fn one_key_equals_the_batchs() {
+    for curve in every_curve().filter(|curve| curve.dimensions <= 4) {
+        let points = points(curve, 200);
+        let padded = |point: &[u32]| std::array::from_fn(|axis| point.get(axis).copied().unwrap_or(0));
+        let keys = points.chunks(curve.dimensions).map(|point| curve.key(padded(point)));
+        assert_eq!(Vec::from_iter(keys), curve.encode(&points, Backend::Cpu).unwrap(), "{curve:?}");
+    }
+}
+
+#[test]
 fn every_gpu_equals_the_cpu() {
     let several_launches = [(Curve::new(3, 21).unwrap(), 45_001), (Curve::new(8, 8).unwrap(), 20_001)];
     let cases = every_curve().map(|curve| (curve, 300)).chain(several_launches).chain([(Curve::new(2, 5).unwrap(), 0)]);

@@ -1,0 +1,73 @@
+//! `swarmfit query`.
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use swarmfit_solver::backend::Backend;
+use swarmfit_solver::formats::{self, OutputFile};
+use swarmfit_solver::query::{self, Answer, Answers, MAX_K, Mode, Options};
+
+use super::solve::{Format, names};
+use crate::failure::{Result, written};
+use crate::terminal;
+
+#[derive(clap::Args)]
+#[command(allow_negative_numbers = true)]
+pub struct Args {
+    /// The cluster, as CSV or JSON
+    #[arg(long, value_name = "FILE")]
+    nodes: PathBuf,
+    /// The jobs to ask about, and those that run, as CSV or JSON
+    #[arg(long, value_name = "FILE")]
+    jobs: PathBuf,
+    /// Where to write each job's best nodes; - is standard output
+    #[arg(long, value_name = "FILE")]
+    out: PathBuf,
+    /// The output's format [default: json if its name ends in .json, else csv]
+    #[arg(long, ignore_case = true)]
+    format: Option<Format>,
+    #[arg(short, long, value_name = "N", default_value_t = Options::default().k)]
+    #[arg(help = format!("The nodes to list for each job, from 1 to {MAX_K}"))]
+    k: usize,
+    /// indexed looks near each job on a Hilbert curve; exact scores every node
+    #[arg(long, default_value_t)]
+    mode: Mode,
+    #[arg(long, default_value_t, help = format!("Where keys are encoded or nodes scored: {}", names(Backend::ALL)))]
+    backend: Backend,
+}
+
+pub fn run(args: &Args) -> Result {
+    let started = Instant::now();
+    let mut options = Options::default();
+    (options.k, options.mode, options.backend) = (args.k, args.mode, args.backend);
+    options.validate()?;
+    let out = OutputFile::new(&args.out, &[&args.nodes, &args.jobs])?;
+    let problem = formats::read_problem(&args.nodes, &args.jobs)?;
+    terminal::warn(&problem.warnings);
+
+    let answers = query::answer(&problem.value, &options)?;
+    terminal::warn(&answers.warnings);
+    let outcome = out.write(|writer| match args.format.unwrap_or(Format::by_name(&args.out)) {
+        Format::Csv => formats::write_query_csv(writer, &problem.value, &answers),
+        Format::Json => formats::write_query_json(writer, &problem.value, &answers),
+    });
+    written(&args.out, outcome)?;
+
+    let print = if out.is_standard_output() { terminal::note } else { terminal::say };
+    for (label, value) in summary(&answers, started.elapsed()) {
+        print(&format!("{label:<15}{value}"));
+    }
+    Ok(())
+}
+
+fn summary(answers: &Answers, elapsed: Duration) -> [(&'static str, String); 4] {
+    let count = |wanted: fn(&&Answer) -> bool| answers.answers.iter().filter(wanted).count();
+    let (fit, waiting) =
+        (count(|answer| matches!(answer, Answer::Fits(_))), count(|answer| **answer != Answer::Running));
+    [
+        ("could start", format!("{fit} of {waiting} jobs, each taken alone")),
+        ("mode", answers.mode.to_string()),
+        ("back end", answers.backend.to_string()),
+        ("time", format!("{:.2} s", elapsed.as_secs_f64())),
+    ]
+}

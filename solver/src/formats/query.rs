@@ -1,0 +1,134 @@
+//! Bulk queries: the request, and the answer as CSV or JSON.
+
+use std::io::{self, Write};
+use std::str::FromStr;
+
+use serde::Serialize;
+
+use super::answer::{Sequence, UnplacedJob, gpu_uuids, indices_cell, reason_cell, write_row};
+use super::json::Json;
+use super::request::{read_document, scalar, whole_number};
+use super::spreadsheet::as_text;
+use crate::Result;
+use crate::model::{Node, Problem};
+use crate::query::{Answer, Answers, Candidate, Options};
+
+/// The document that `POST /v1/queries` takes: `{"nodes": [...], "jobs": [...], "options": {...}}`.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct QueryRequest {
+    /// The nodes and the jobs.
+    pub problem: Problem,
+    /// How to query.
+    pub options: Options,
+}
+
+impl QueryRequest {
+    /// Reads a request from UTF-8.
+    pub fn from_json(bytes: Vec<u8>) -> Result<Self> {
+        read_document(bytes, |problem, options| {
+            Ok(Self { problem, options: options.map(read_options).transpose()?.unwrap_or_default() })
+        })
+    }
+}
+
+fn read_options(object: Json<'_>) -> Result<Options> {
+    let [k, mode, backend] = object.members(["k", "mode", "backend"])?;
+    let options = Options {
+        k: scalar(k, whole_number)?.unwrap_or(Options::default().k),
+        mode: scalar(mode, FromStr::from_str)?.unwrap_or_default(),
+        backend: scalar(backend, FromStr::from_str)?.unwrap_or_default(),
+    };
+    options.validate().map_err(|error| object.error(error))?;
+    Ok(options)
+}
+
+/// Writes a row for each candidate of each job that fits, and one for each job that does not.
+pub fn write_query_csv(writer: impl Write, problem: &Problem, answers: &Answers) -> io::Result<()> {
+    let mut csv = csv::Writer::from_writer(writer);
+    write_row(&mut csv, &["job", "rank", "node", "gpu_indices", "score", "reason"])?;
+    let mut gpus = String::new();
+    for (job, answer) in problem.jobs().iter().zip(&answers.answers) {
+        let name = as_text(&job.name);
+        match answer {
+            Answer::Running => {}
+            Answer::Fits(candidates) => {
+                for (rank, candidate) in candidates.iter().enumerate() {
+                    let node = as_text(&problem.nodes()[candidate.node].name);
+                    let gpus = indices_cell(&mut gpus, &candidate.gpu_indices);
+                    write_row(&mut csv, &[&name, &rank.to_string(), &node, gpus, &candidate.score.to_string(), ""])?;
+                }
+            }
+            Answer::Unplaced(reason) => write_row(&mut csv, &[&name, "", "", "", "", &reason_cell(reason)])?,
+        }
+    }
+    csv.flush()
+}
+
+/// Writes the document that `POST /v1/queries` answers with.
+pub fn write_query_json(mut writer: impl Write, problem: &Problem, answers: &Answers) -> io::Result<()> {
+    let all = || problem.jobs().iter().zip(&answers.answers);
+    let matches = || {
+        all().filter_map(|(job, answer)| {
+            let Answer::Fits(candidates) = answer else { return None };
+            let named = || candidates.iter().map(|candidate| NamedCandidate::new(problem.nodes(), candidate));
+            Some(Match { job: &job.name, candidates: Sequence(named) })
+        })
+    };
+    let unplaced = || {
+        all().filter_map(|(job, answer)| match answer {
+            Answer::Unplaced(reason) => Some(UnplacedJob { job: &job.name, reason }),
+            _ => None,
+        })
+    };
+    let summary = Figures {
+        matched_jobs: matches().count(),
+        unplaced_jobs: unplaced().count(),
+        mode: answers.mode.name(),
+        backend: answers.backend.name(),
+        elapsed_s: answers.elapsed.as_micros() as f64 / 1e6,
+    };
+    let document =
+        Document { matches: Sequence(matches), unplaced: Sequence(unplaced), summary, warnings: &answers.warnings };
+    serde_json::to_writer(&mut writer, &document)?;
+    writeln!(writer)?;
+    writer.flush()
+}
+
+#[derive(Serialize)]
+struct Document<'a, M, U> {
+    matches: M,
+    unplaced: U,
+    summary: Figures,
+    warnings: &'a [String],
+}
+
+#[derive(Serialize)]
+struct Match<'a, C> {
+    job: &'a str,
+    candidates: C,
+}
+
+#[derive(Serialize)]
+struct NamedCandidate<'a> {
+    node: &'a str,
+    gpu_indices: &'a [u32],
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    gpu_uuids: Vec<&'a str>,
+    score: u32,
+}
+
+impl<'a> NamedCandidate<'a> {
+    fn new(nodes: &'a [Node], Candidate { node, gpu_indices, score }: &'a Candidate) -> Self {
+        Self { node: &nodes[*node].name, gpu_indices, gpu_uuids: gpu_uuids(&nodes[*node], gpu_indices), score: *score }
+    }
+}
+
+#[derive(Serialize)]
+struct Figures {
+    matched_jobs: usize,
+    unplaced_jobs: usize,
+    mode: &'static str,
+    backend: &'static str,
+    elapsed_s: f64,
+}

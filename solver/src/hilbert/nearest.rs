@@ -1,0 +1,114 @@
+//! The index, joined to the engine: the curve orders the candidates, and the engine says which fit.
+
+use fearless_simd::{Level, Simd, dispatch};
+
+use super::index::Index;
+use super::row::{Hit, Ranking, Row};
+use super::space::{Mapping, Priority, Space, Task, Tenancy};
+use crate::engine::fleet::{Fleet, GpuSet};
+use crate::engine::room::Room;
+use crate::engine::rules::{Choice, Chooser, lowest_gpus};
+use crate::engine::shapes::Shape;
+
+/// A selector that few nodes match is cheaper to serve by scoring just those.
+const FEW_CANDIDATES: usize = 256;
+
+/// An index under one mapping. As a [`Chooser`] it is policy `hilbert`.
+pub(crate) struct Nearest {
+    mapping: Mapping,
+    pub index: Index,
+    level: Level,
+}
+
+/// The fullest GPUs with room, or none if the shape does not fit.
+pub(crate) fn tightest_gpus(fleet: &Fleet, room: &Room, node: usize, shape: Shape) -> Option<GpuSet> {
+    let gpus = || lowest_gpus(fleet, room, node, shape, |_, slot| slot.level.into());
+    Some(room.hosts(fleet, node, shape).then(gpus)??.0)
+}
+
+/// The nodes of a selector that is best served without a search.
+#[inline]
+pub(crate) fn few_candidates<'f>(fleet: &'f Fleet, shape: Shape) -> Option<&'f [u32]> {
+    shape.demand.candidates(fleet).filter(|nodes| nodes.len() <= FEW_CANDIDATES)
+}
+
+impl Mapping {
+    pub fn node_row(&self, fleet: &Fleet, room: &Room, node: usize, tenancy: Tenancy) -> Row {
+        Row::of_node(fleet, room, node, self.node_point(fleet, room, node, tenancy))
+    }
+
+    #[inline]
+    pub fn job_row(&self, shape: Shape, task: Task) -> Row {
+        Row::of_job(shape, self.job_point(shape, task))
+    }
+}
+
+impl Nearest {
+    pub fn new(fleet: &Fleet, room: &Room, mapping: Mapping, tenancy: impl Fn(usize) -> Tenancy) -> Self {
+        let rows: Vec<Row> = (0..fleet.len()).map(|node| mapping.node_row(fleet, room, node, tenancy(node))).collect();
+        let keys: Vec<u64> = rows.iter().map(|row| mapping.key(row.point)).collect();
+        Self { mapping, index: Index::new(rows, &keys), level: Level::new() }
+    }
+
+    /// Under the mapping of policy `hilbert`.
+    pub fn by_resources(fleet: &Fleet, room: &Room) -> Self {
+        Self::new(fleet, room, Mapping::new(fleet, Space::Resources, Priority::Normal), |_| Tenancy::default())
+    }
+
+    /// Follows a change to one node.
+    pub fn update(&mut self, fleet: &Fleet, room: &Room, node: usize, tenancy: Tenancy) {
+        let row = self.mapping.node_row(fleet, room, node, tenancy);
+        self.index.update(node, row, self.mapping.key(row.point));
+    }
+
+    /// Fills `best` with nodes where the shape fits, nearest first.
+    pub fn rank(&self, fleet: &Fleet, room: &Room, shape: Shape, task: Task, best: &mut [Hit]) {
+        let job = self.mapping.job_row(shape, task);
+        let key = self.mapping.key(job.point);
+        dispatch!(self.level, simd => self.index.rank(simd, fleet, room, shape, (&job, key), best));
+    }
+
+    pub fn choose_for(&self, fleet: &Fleet, room: &Room, shape: Shape, task: Task) -> Option<Choice> {
+        let mut best = [Hit::NONE];
+        self.rank(fleet, room, shape, task, &mut best);
+        let node = best[0].is_some().then_some(best[0].node as usize)?;
+        Some(Choice { node, gpus: tightest_gpus(fleet, room, node, shape)? })
+    }
+}
+
+impl Index {
+    /// Fills `best` for a job whose row and key are known.
+    #[inline(always)]
+    pub fn rank<S: Simd>(
+        &self,
+        simd: S,
+        fleet: &Fleet,
+        room: &Room,
+        shape: Shape,
+        (job, key): (&Row, u64),
+        best: &mut [Hit],
+    ) {
+        let fits = |node: usize| room.fits(fleet, node, shape);
+        if let Some(nodes) = few_candidates(fleet, shape) {
+            return Ranking::new(job, best, fits).offer_each(&self.rows, nodes);
+        }
+        // Rows settle most jobs, so it pays to put the engine's question only to the winners.
+        if shape.demand.labels.is_empty() {
+            self.search(simd, key, &mut Ranking::new(job, best, |_| true));
+            if best.iter().all(|hit| !hit.is_some() || fits(hit.node as usize)) {
+                return;
+            }
+        }
+        self.search(simd, key, &mut Ranking::new(job, best, fits));
+    }
+}
+
+impl Chooser for Nearest {
+    fn choose(&mut self, fleet: &Fleet, room: &Room, shape: Shape) -> Option<Choice> {
+        self.choose_for(fleet, room, shape, Task::default())
+    }
+
+    fn node_changed(&mut self, fleet: &Fleet, room: &Room, node: usize) {
+        self.update(fleet, room, node, Tenancy::default());
+    }
+}

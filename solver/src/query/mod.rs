@@ -1,0 +1,189 @@
+//! Where could each of these jobs go? Every job is answered alone, and nothing is reserved.
+//!
+//! ```
+//! use swarmfit_solver::model::{Job, Node, Problem};
+//! use swarmfit_solver::query::{self, Answer, Options};
+//!
+//! let nodes = vec![Node::new("large", 64_000, 65_536), Node::new("snug", 4_000, 8_192)];
+//! let problem = Problem::new(nodes, vec![Job::new("a", 4_000, 8_192)])?;
+//!
+//! let answers = query::answer(&problem, &Options::default())?;
+//! let Answer::Fits(best) = &answers.answers[0] else { panic!() };
+//! assert_eq!((best[0].node, best[0].score, best[1].node), (1, 0, 0));
+//! # Ok::<(), swarmfit_solver::Error>(())
+//! ```
+
+mod cpu;
+mod gpu;
+mod options;
+mod scoring;
+#[cfg(test)]
+pub(crate) mod tests;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
+
+pub(crate) use self::options::check_k;
+pub use self::options::{MAX_CANDIDATES, MAX_K, Mode, Options};
+use self::scoring::Batch;
+use crate::backend::{self, Backend, Processor};
+use crate::engine::Engine;
+use crate::engine::fleet::{Fleet, ScanOrder};
+use crate::engine::reasons::Explainer;
+use crate::engine::room::Room;
+use crate::engine::shapes::Shape;
+use crate::hilbert::nearest::{Nearest, tightest_gpus};
+use crate::hilbert::row::Hit;
+use crate::model::{Job, Problem, Reason};
+use crate::placing::{Entry, Scene};
+use crate::{Error, Result};
+
+/// A node where one worker of a job fits.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Candidate {
+    /// The node's position in the problem's list.
+    pub node: usize,
+    /// The GPUs that it would take there, ascending.
+    pub gpu_indices: Vec<u32>,
+    /// The squared distance between what the job asks for and what the node has free. Lower is tighter.
+    pub score: u32,
+}
+
+/// Where one job could go.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Answer {
+    /// It runs already.
+    Running,
+    /// It could start now. These are its best nodes, best first; equal jobs share the list.
+    Fits(Arc<[Candidate]>),
+    /// It could not.
+    Unplaced(Arc<Reason>),
+}
+
+/// The answer to a bulk query.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Answers {
+    /// One for each job, in input order.
+    pub answers: Vec<Answer>,
+    /// What the caller should know, such as a node that arrived overcommitted.
+    pub warnings: Vec<String>,
+    /// How the nodes were found.
+    pub mode: Mode,
+    /// Where the kernels ran; never [`Backend::Auto`].
+    pub backend: Backend,
+    /// Time spent finding the nodes, with the index's building or the GPU's transfers.
+    pub scoring: Duration,
+    /// Time in all.
+    pub elapsed: Duration,
+}
+
+impl Candidate {
+    /// None for an empty place in a ranking, or a node where the shape does not fit.
+    pub(crate) fn new(fleet: &Fleet, room: &Room, shape: Shape, hit: &Hit) -> Option<Self> {
+        let node = Some(hit.node as usize).filter(|&node| hit.is_some() && node < fleet.len())?;
+        let gpu_indices = fleet.gpu_indices(node, tightest_gpus(fleet, room, node, shape)?);
+        Some(Self { node: fleet.input_index[node], gpu_indices, score: hit.score as u32 })
+    }
+}
+
+/// For each waiting job, its best nodes or the reason why it fits nowhere.
+pub fn answer(problem: &Problem, options: &Options) -> Result<Answers> {
+    Ok(answer_unless(problem, options, &|| false)?.expect("nothing stopped it"))
+}
+
+/// The same, unless `stop` turns true and stays so. It is asked often, from any thread.
+pub fn answer_unless(
+    problem: &Problem,
+    options: &Options,
+    stop: &(dyn Fn() -> bool + Sync),
+) -> Result<Option<Answers>> {
+    options.validate_for(problem)?;
+    answer_on(problem, options, stop, |cpu_time| backend::select(options.backend, cpu_time))
+}
+
+fn answer_on(
+    problem: &Problem,
+    options: &Options,
+    stop: &(dyn Fn() -> bool + Sync),
+    select: impl FnOnce(Duration) -> Result<Processor>,
+) -> Result<Option<Answers>> {
+    let began = Instant::now();
+    let scene = Scene::new(problem, &[], Fleet::new(problem, ScanOrder::Input));
+    let batch = Batch::new(&scene, options.k, stop);
+    let processor = select(batch.cpu_time(options.mode))?;
+
+    let scoring_began = Instant::now();
+    let hits = batch.score(options.mode, &processor)?;
+    let scoring = scoring_began.elapsed();
+    if stop() {
+        return Ok(None);
+    }
+
+    let mut judge = Judge::new(&batch, candidates(&batch, &hits, processor.backend())?);
+    let mut waiting = scene.waiting.iter().map(|entry| judge.answer(entry));
+    let answer = |job: &Job| if job.running.is_some() { Some(Answer::Running) } else { waiting.next() };
+    let answers = problem.jobs().iter().filter_map(answer).collect();
+    let (mode, backend) = (options.mode, processor.backend());
+    Ok(Some(Answers { answers, warnings: scene.warnings(), mode, backend, scoring, elapsed: began.elapsed() }))
+}
+
+/// By shape. The engine picks the GPUs, and so confirms every node that a kernel named.
+fn candidates(batch: &Batch, hits: &[Hit], backend: Backend) -> Result<Vec<Arc<[Candidate]>>> {
+    let Scene { fleet, room, .. } = batch.scene;
+    let lists = hits.par_chunks(batch.k).enumerate().map(|(job, best)| {
+        let found = best.iter().take_while(|hit| hit.is_some());
+        found.map(|hit| Candidate::new(fleet, room, batch.shape(job), hit)).collect::<Option<Arc<[_]>>>()
+    });
+    let wrong = || Error::Backend { backend: backend.name(), cause: "it named a node where a job does not fit".into() };
+    lists.collect::<Option<_>>().ok_or_else(wrong)
+}
+
+/// Turns lists of candidates into answers.
+struct Judge<'a> {
+    batch: &'a Batch<'a>,
+    candidates: Vec<Arc<[Candidate]>>,
+    explainer: Explainer,
+    /// Tries gangs out. Most queries have none.
+    engine: Option<Engine<'a, Nearest>>,
+    /// By shape and workers: whether they all fit, or else how many.
+    gangs: FxHashMap<(u32, u32), Result<(), u32>>,
+}
+
+impl<'a> Judge<'a> {
+    fn new(batch: &'a Batch<'a>, candidates: Vec<Arc<[Candidate]>>) -> Self {
+        Self { batch, candidates, explainer: Explainer::default(), engine: None, gangs: FxHashMap::default() }
+    }
+
+    fn answer(&mut self, entry: &Entry) -> Answer {
+        let Scene { fleet, room, shapes, .. } = self.batch.scene;
+        let best = self.candidates[self.batch.position(entry)].clone();
+        let fit = match best.len() {
+            0 => Err(0),
+            nodes if nodes >= entry.workers as usize => Ok(()),
+            _ => self.try_gang(shapes.get(entry.shape), entry.workers),
+        };
+        match fit {
+            Ok(()) => Answer::Fits(best),
+            Err(fit_now) => {
+                Answer::Unplaced(self.explainer.explain(fleet, room, entry.job, shapes.get(entry.shape), fit_now))
+            }
+        }
+    }
+
+    fn try_gang(&mut self, shape: Shape, workers: u32) -> Result<(), u32> {
+        *self.gangs.entry((shape.id, workers)).or_insert_with(|| {
+            let Scene { fleet, room, .. } = self.batch.scene;
+            let fresh = || Engine { fleet, room: room.clone(), chooser: Nearest::by_resources(fleet, room) };
+            let (engine, mut places) = (self.engine.get_or_insert_with(fresh), Vec::new());
+            let fit = engine.place(shape, workers, &mut places);
+            places.into_iter().for_each(|choice| engine.give_back(shape, choice));
+            fit
+        })
+    }
+}

@@ -1,0 +1,95 @@
+//! How to query.
+
+use std::fmt;
+use std::str::FromStr;
+
+use crate::InputError;
+use crate::backend::Backend;
+use crate::model::Problem;
+use crate::options::by_name;
+
+/// The most nodes listed for one job.
+pub const MAX_K: usize = 64;
+/// The most nodes listed in one answer: waiting jobs times k.
+pub const MAX_CANDIDATES: usize = 10_000_000;
+
+/// A query's settings.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Options {
+    /// The nodes to list for each job.
+    pub k: usize,
+    /// How they are found.
+    pub mode: Mode,
+    /// Where keys are encoded, or nodes scored. It never changes the answer.
+    pub backend: Backend,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { k: 3, mode: Mode::default(), backend: Backend::default() }
+    }
+}
+
+impl Options {
+    /// Refuses settings that are out of range.
+    pub fn validate(&self) -> Result<(), InputError> {
+        check_k(self.k)
+    }
+
+    pub(super) fn validate_for(&self, problem: &Problem) -> Result<(), InputError> {
+        self.validate()?;
+        let jobs = problem.jobs().iter().filter(|job| job.running.is_none()).count();
+        if jobs * self.k > MAX_CANDIDATES {
+            let cause = format!("{} nodes for each of {jobs} jobs are more than {MAX_CANDIDATES} in all", self.k);
+            let remedy = format!("give a k of at most {}, or fewer jobs", MAX_CANDIDATES / jobs);
+            return Err(InputError::new("limit_exceeded", cause, remedy));
+        }
+        Ok(())
+    }
+}
+
+pub(crate) fn check_k(k: usize) -> Result<(), InputError> {
+    if (1..=MAX_K).contains(&k) {
+        return Ok(());
+    }
+    Err(InputError::new("invalid_option", format!("k is {k}"), format!("give a number from 1 to {MAX_K}")))
+}
+
+/// How a job's best nodes are found. Both ways agree on what fits, and on each node's score.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Mode {
+    /// The best among the nodes near the job on a Hilbert curve.
+    #[default]
+    Indexed,
+    /// The best of all nodes; of equals, the first in the input.
+    Exact,
+}
+
+impl Mode {
+    /// Every choice.
+    pub const ALL: &[Self] = &[Self::Indexed, Self::Exact];
+
+    /// The name used on the command line and over HTTP.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Indexed => "indexed",
+            Self::Exact => "exact",
+        }
+    }
+}
+
+impl fmt::Display for Mode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+impl FromStr for Mode {
+    type Err = InputError;
+
+    fn from_str(text: &str) -> Result<Self, InputError> {
+        by_name("mode", text, Self::ALL, Self::name)
+    }
+}

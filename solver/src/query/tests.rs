@@ -1,0 +1,180 @@
+use fastrand::Rng;
+
+use super::*;
+use crate::backend::testing::gpus;
+use crate::check::check;
+use crate::model::limits::{MAX_CPU_MILLI, MAX_GPU_MEMORY_MIB, MAX_LIST_ENTRIES, MAX_MEMORY_MIB};
+use crate::model::{Device, GpuRequest, Labels, Node, Outcome, Placement, Running};
+use crate::{Policy, Solver};
+
+/// More than a row has bits for.
+const MODELS: u32 = 40;
+
+fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
+    choices[rng.usize(..choices.len())]
+}
+
+fn model(rng: &mut Rng) -> String {
+    let choices = pick(rng, &[2, 2, MODELS]);
+    format!("m{}", rng.u32(..choices))
+}
+
+fn labels(rng: &mut Rng, one_in: u32) -> Labels {
+    let label =
+        |(key, values): (&str, u32)| (rng.u32(..one_in) == 0).then(|| (key.into(), rng.u32(..values).to_string()));
+    [("zone", 2), ("disk", 2), ("rack", 20)].into_iter().filter_map(label).collect()
+}
+
+fn random_node(rng: &mut Rng, name: String, huge: bool) -> Node {
+    let mut node = Node::new(name, rng.u32(..64_000), rng.u32(..1 << 18));
+    if huge && rng.bool() {
+        (node.cpu_milli, node.memory_mib) = (MAX_CPU_MILLI, MAX_MEMORY_MIB);
+    }
+    for _ in 0..pick(rng, &[0, 1, 2, 4, 8, if huge { 64 } else { 8 }]) {
+        let memory_mib = pick(rng, &[None, Some(16_384), Some(40_000), Some(MAX_GPU_MEMORY_MIB)]);
+        node.devices.push(Device { memory_mib, cordoned: rng.u32(..12) == 0, ..Device::new(model(rng)) });
+    }
+    Node { labels: labels(rng, 1), cordoned: rng.u32(..12) == 0, ..node }
+}
+
+fn random_job(rng: &mut Rng, name: String, huge: bool) -> Job {
+    let memory_mib = pick(rng, &[None, None, None, Some(9_000), Some(16_384), Some(MAX_GPU_MEMORY_MIB)]);
+    let share_milli = pick(rng, &[1000, 1000, 100, 450, 700, u32::from(memory_mib.is_none())]);
+    let count = pick(rng, &[0, 1, 1, 1, 2, 4, if huge { 40 } else { 1 }]);
+    let mut job = Job::new(name, rng.u32(..20_000), rng.u32(..1 << 16));
+    if huge && rng.u32(..8) == 0 {
+        (job.cpu_milli, job.memory_mib) = (MAX_CPU_MILLI, MAX_MEMORY_MIB);
+    }
+    if count > 0 {
+        job.gpus = GpuRequest { count, share_milli, memory_mib };
+        job.models = (0..pick(rng, &[0, 0, 1, 3])).map(|_| model(rng)).collect();
+    }
+    Job { selector: labels(rng, 8), workers: pick(rng, &[1, 1, 1, 1, 2, 9]), ..job }
+}
+
+/// Mixed cards, cordons, selectors, gangs and running jobs. Every third seed goes to the limit of each amount.
+pub(crate) fn random_problem(seed: u64, node_count: usize, job_count: usize) -> Problem {
+    let (rng, huge) = (&mut Rng::with_seed(seed), seed % 3 == 2);
+    let nodes = Vec::from_iter((0..node_count).map(|n| random_node(rng, format!("n{n}"), huge)));
+    let mut jobs = Vec::from_iter((0..job_count).map(|n| random_job(rng, format!("j{n}"), huge)));
+    for node in &nodes {
+        for gpu in (0..node.devices.len() as u32).filter(|_| rng.bool()).collect::<Vec<_>>() {
+            let gpus = pick(rng, &[GpuRequest::share(300), GpuRequest::share(600), GpuRequest::memory(9_000)]);
+            let running = Some(Running::new(&node.name, vec![gpu]));
+            jobs.push(Job { gpus, running, ..Job::new(format!("{}-{gpu}", node.name), 900, 900) });
+        }
+    }
+    Problem::new(nodes, jobs).unwrap()
+}
+
+fn ask(problem: &Problem, mode: Mode, k: usize, processor: Processor) -> Vec<Answer> {
+    let options = Options { k, mode, ..Options::default() };
+    answer_on(problem, &options, &|| false, |_| Ok(processor)).unwrap().unwrap().answers
+}
+
+fn best(answer: &Answer) -> &[Candidate] {
+    if let Answer::Fits(candidates) = answer { candidates } else { &[] }
+}
+
+/// The cluster with one waiting job, which comes first.
+fn alone(problem: &Problem, job: Job) -> Problem {
+    let running = problem.jobs().iter().filter(|job| job.running.is_some()).cloned();
+    Problem::new(problem.nodes().into(), [job].into_iter().chain(running).collect()).unwrap()
+}
+
+fn assert_passes(problem: &Problem, first: Outcome) {
+    let mut outcomes = vec![Outcome::Running; problem.jobs().len()];
+    outcomes[0] = first;
+    assert_eq!(check(problem, &outcomes), []);
+}
+
+#[test]
+fn each_answer_holds_for_its_job_alone() {
+    for seed in 0..40 {
+        let problem = random_problem(seed, seed as usize % 10, 30);
+        let answers = ask(&problem, Mode::ALL[seed as usize % 2], 3, Processor::Cpu);
+        for (job, answer) in problem.jobs().iter().zip(&answers).filter(|(job, _)| job.running.is_none()) {
+            let solver = Solver::new(crate::Options { policy: Policy::FirstFit, ..Default::default() });
+            match (answer, &solver.solve(&alone(&problem, job.clone())).unwrap().outcomes[0]) {
+                (Answer::Fits(candidates), Outcome::Placed(_)) => assert!(!candidates.is_empty()),
+                (Answer::Unplaced(reason), Outcome::Unplaced(expected)) => assert_eq!(reason, expected),
+                other => panic!("seed {seed}, {job:?}: {other:?}"),
+            }
+            for Candidate { node, gpu_indices, .. } in best(answer).iter().cloned() {
+                let one_worker = alone(&problem, Job { workers: 1, ..job.clone() });
+                assert_passes(&one_worker, Outcome::Placed(vec![Placement { node, gpu_indices }]));
+            }
+        }
+    }
+}
+
+#[test]
+fn exact_mode_equals_sorting_every_node_that_fits() {
+    for (seed, nodes, k) in [(0, 5, 64), (1, 100, 1), (2, 100, 7), (3, 900, 64), (5, 900, 2)] {
+        let problem = random_problem(seed, nodes, 200);
+        let scene = Scene::new(&problem, &[], Fleet::new(&problem, ScanOrder::Input));
+        let batch = Batch::new(&scene, k, &|| false);
+        for (job, hits) in cpu::query_exact(&batch).chunks(k).enumerate() {
+            let fitting = (0..nodes).filter(|&node| scene.room.fits(&scene.fleet, node, batch.shape(job)));
+            let hit = |node: usize| Hit { score: batch.jobs[job].score(&batch.nodes[node]), node: node as u32 };
+            let mut expected = Vec::from_iter(fitting.map(hit));
+            expected.sort_by_key(|hit| hit.score);
+            expected.resize(k, Hit::NONE);
+            assert_eq!(hits, expected, "seed {seed}, job {job}");
+        }
+    }
+}
+
+#[test]
+fn the_index_lists_as_many_nodes_as_exact_mode_and_mostly_the_same() {
+    let problem = random_problem(7, 5000, 1000);
+    let [indexed, exact] = [Mode::Indexed, Mode::Exact].map(|mode| ask(&problem, mode, 4, Processor::Cpu));
+    let (mut fitting, mut equal) = (0, 0);
+    for (indexed, exact) in indexed.iter().map(best).zip(exact.iter().map(best)) {
+        assert_eq!(indexed.len(), exact.len());
+        assert!(indexed.iter().zip(exact).all(|(found, best)| found.score >= best.score));
+        fitting += usize::from(!exact.is_empty());
+        equal += usize::from(!exact.is_empty() && indexed[0].score == exact[0].score);
+    }
+    assert!(fitting > 500 && 2 * equal > fitting, "{equal} of {fitting}");
+}
+
+fn assert_gpus_equal_the_cpu(problem: &Problem, k: usize) {
+    for &mode in Mode::ALL {
+        let expected = ask(problem, mode, k, Processor::Cpu);
+        for gpu in gpus() {
+            assert!(ask(problem, mode, k, Processor::Gpu(gpu.clone())) == expected, "{mode}, k = {k}, {gpu:?}");
+        }
+    }
+}
+
+#[test]
+fn every_gpu_equals_the_cpu_across_launches_and_rounds() {
+    let small = (0..12).map(|seed| (seed, 3 * seed as usize, 100, 1 + seed as usize));
+    for (seed, nodes, jobs, k) in small.chain([(12, 5, 0, 3), (13, 4000, 500, 1), (14, 700, 80, MAX_K)]) {
+        assert_gpus_equal_the_cpu(&random_problem(seed, nodes, jobs), k);
+    }
+}
+
+#[test]
+fn the_longest_selectors_do_not_outrun_a_launch() {
+    let labels: Labels = (0..MAX_LIST_ENTRIES).map(|n| (n.to_string(), String::new())).collect();
+    // Each node beats the one before, so that every label is searched for on every node.
+    let node = |n: u32| Node { labels: labels.clone(), ..Node::new(n.to_string(), 40_000 - 1000 * n, 1) };
+    let job = Job { selector: labels.clone(), ..Job::new("picky", 1, 1) };
+    assert_gpus_equal_the_cpu(&Problem::new((0..30).map(node).collect(), vec![job]).unwrap(), 2);
+}
+
+#[test]
+fn a_bad_k_or_too_large_an_answer_is_refused() {
+    let problem = Problem::new(vec![], (0..160_000).map(|n| Job::new(n.to_string(), 1, 1)).collect()).unwrap();
+    let refusal = |k| answer(&problem, &Options { k, ..Options::default() }).unwrap_err().to_string();
+    assert_eq!(refusal(0), "k is 0; give a number from 1 to 64");
+    assert_eq!(refusal(usize::MAX), format!("k is {}; give a number from 1 to 64", usize::MAX));
+    assert!(refusal(64).ends_with("give a k of at most 62, or fewer jobs"));
+}
+
+#[test]
+fn a_stopped_query_gives_no_answer() {
+    assert!(answer_unless(&random_problem(1, 9, 9), &Options::default(), &|| true).unwrap().is_none());
+}
