@@ -165,11 +165,7 @@ fn search(options: Options, inputs: &Inputs) -> Result<Solution> {
     if let Some(parameters) = &inputs.parameters {
         solver = solver.parameters(parameters);
     }
-    let mut solution = solver.solve(&inputs.problem)?;
-    if signals::interrupted() {
-        solution.warnings.insert(0, "interrupted, so this is the best answer so far".into());
-    }
-    Ok(solution)
+    Ok(solver.solve(&inputs.problem)?)
 }
 
 fn summary(solution: &Solution, elapsed: Duration) -> Vec<String> {

@@ -1,11 +1,12 @@
 //! `POST /v1/placements`.
 
+use std::io;
 use std::ops::ControlFlow;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use axum::extract::State;
-use axum::http::header;
+use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use swarmfit_solver::Solver;
 use swarmfit_solver::formats::{self, Request};
@@ -13,6 +14,9 @@ use swarmfit_solver::formats::{self, Request};
 use super::body::JsonBody;
 use super::gate::Turn;
 use super::{Gate, Problem};
+
+/// A gang repeats its name for each worker, so a small request can ask for a huge answer.
+const MAX_ANSWER_BYTES: usize = 512 << 20;
 
 pub async fn post(State(gate): State<Arc<Gate>>, body: JsonBody) -> Result<impl IntoResponse, Problem> {
     let (received, max_time_limit) = (Instant::now(), gate.max_time_limit);
@@ -42,7 +46,24 @@ fn answer(body: Vec<u8>, received: Instant, max_time_limit: Duration, turn: &Tur
     let mut solution = solver.solve(&problem)?;
     solution.warnings.extend(stopped_early.get().map(|reason| format!("{reason}, so this is the best answer so far")));
     solution.parameters.take_if(|_| !return_parameters);
-    let mut answer = Vec::new();
-    formats::write_json(&mut answer, &problem, &solution).map_err(|error| Problem::internal(&error.to_string()))?;
-    Ok(answer)
+    let mut answer = BoundedBuffer(Vec::new());
+    formats::write_json(&mut answer, &problem, &solution).map_err(|error| {
+        Problem::new(StatusCode::UNPROCESSABLE_ENTITY, "limit_exceeded", &error.to_string(), "send fewer workers")
+    })?;
+    Ok(answer.0)
+}
+
+struct BoundedBuffer(Vec<u8>);
+
+impl io::Write for BoundedBuffer {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.0.len() + bytes.len() > MAX_ANSWER_BYTES {
+            return Err(io::Error::other(format!("the answer is larger than {} MiB", MAX_ANSWER_BYTES >> 20)));
+        }
+        self.0.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }

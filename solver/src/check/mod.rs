@@ -89,7 +89,7 @@ impl<'a> Audit<'a> {
     /// Judges the jobs left out, against the cluster as it ends up and as it would be if empty.
     fn finish(mut self) -> Vec<Violation> {
         let waiting = std::mem::take(&mut self.waiting);
-        let jobs: Vec<&Job> = waiting.iter().map(|waiting| waiting.job).collect();
+        let jobs = search::group(waiting.iter().map(|waiting| waiting.job));
         let nodes = self.problem.nodes();
         let room_now = Cluster::new(&self.ledgers).room_for(&jobs);
         let room_ever = Cluster::new(&nodes.iter().map(Ledger::ideal).collect::<Vec<_>>()).room_for(&jobs);

@@ -5,13 +5,35 @@ use std::collections::HashMap;
 use rayon::prelude::*;
 
 use super::ledger::{Ledger, matches_selector};
-use crate::model::{Job, WHOLE_GPU_MILLI};
+use crate::model::{GpuRequest, Job, WHOLE_GPU_MILLI};
 
 const LEAF_NODES: usize = 8;
+const SEARCHES_PER_TASK: usize = 64;
 const DIMENSIONS: usize = 7;
 
 /// Amounts that a node has or a worker needs. Having each is necessary for a fit, though not always enough.
 type Amounts = [i64; DIMENSIONS];
+
+/// Jobs with the same selector and models, sorted so that equal ones stand together.
+pub(super) type Group<'a> = Vec<Member<'a>>;
+
+pub(super) struct Member<'a> {
+    job: &'a Job,
+    /// Its position among the jobs that were grouped.
+    index: usize,
+    size: (GpuRequest, u32, u32, u32),
+}
+
+pub(super) fn group<'a>(jobs: impl IntoIterator<Item = &'a Job>) -> Vec<Group<'a>> {
+    let mut groups: HashMap<_, Group<'a>> = HashMap::new();
+    for (index, job) in jobs.into_iter().enumerate() {
+        let size = (job.gpus, job.cpu_milli, job.memory_mib, job.workers);
+        groups.entry((&job.selector, &job.models)).or_default().push(Member { job, index, size });
+    }
+    let mut groups: Vec<Group<'a>> = groups.into_values().collect();
+    groups.par_iter_mut().for_each(|group| group.sort_unstable_by_key(|member| member.size));
+    groups
+}
 
 /// The nodes that take jobs.
 pub(super) struct Cluster<'a> {
@@ -33,20 +55,15 @@ impl<'a> Cluster<'a> {
     }
 
     /// For each job that fits with all its workers, a node that would take some.
-    pub fn room_for(&self, jobs: &[&Job]) -> Vec<Option<usize>> {
-        let rules = |index: usize| (&jobs[index].selector, &jobs[index].models);
-        let size =
-            |index: usize| (jobs[index].gpus, jobs[index].cpu_milli, jobs[index].memory_mib, jobs[index].workers);
-        let mut order: Vec<usize> = (0..jobs.len()).collect();
-        order.par_sort_unstable_by_key(|&index| (size(index), index));
-        order.par_sort_by_key(|&index| rules(index));
-        let mut room = vec![None; jobs.len()];
-        for same_rules in order.chunk_by(|&a, &b| rules(a) == rules(b)) {
-            let shapes: Vec<&[usize]> = same_rules.chunk_by(|&a, &b| size(a) == size(b)).collect();
-            let tree = self.tree_for(jobs[same_rules[0]], shapes.len());
-            let found: Vec<Option<usize>> = shapes.par_iter().map(|equal| self.find(&tree, jobs[equal[0]])).collect();
+    pub fn room_for(&self, groups: &[Group<'_>]) -> Vec<Option<usize>> {
+        let mut room = vec![None; groups.iter().map(Vec::len).sum()];
+        for group in groups {
+            let shapes: Vec<_> = group.chunk_by(|a, b| a.size == b.size).collect();
+            let tree = self.tree_for(group[0].job, shapes.len());
+            let searches = shapes.par_iter().with_min_len(SEARCHES_PER_TASK);
+            let found: Vec<Option<usize>> = searches.map(|equal| self.find(&tree, equal[0].job)).collect();
             for (equal, node) in shapes.into_iter().zip(found) {
-                equal.iter().for_each(|&index| room[index] = node);
+                equal.iter().for_each(|member| room[member.index] = node);
             }
         }
         room

@@ -145,7 +145,7 @@ proptest! {
         }
         let jobs: Vec<Job> =
             asks.into_iter().map(|(cpu, memory, gpus, workers)| Job { workers, gpus, ..Job::new("j", cpu, memory) }).collect();
-        let room = Cluster::new(&ledgers).room_for(&jobs.iter().collect::<Vec<_>>());
+        let room = Cluster::new(&ledgers).room_for(&search::group(&jobs));
         for (job, room) in jobs.iter().zip(room) {
             let allowed = ledgers.iter().filter(|ledger| matches_selector(ledger.node, job));
             prop_assert_eq!(room.is_some(), allowed.map(|ledger| ledger.workers_that_fit(job)).sum::<u32>() >= job.workers);

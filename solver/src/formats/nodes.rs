@@ -3,7 +3,7 @@
 use super::field::{Field, Schema};
 use super::quantity::{Rounding, Unit};
 use super::record::{Record, for_each_object};
-use crate::model::limits::{MAX_GPUS_PER_NODE, MAX_NODES};
+use crate::model::limits::{MAX_GPUS_PER_NODE, MAX_NODES, MAX_TEXT_BYTES};
 use crate::model::{Device, Node, too_many};
 use crate::{InputError, Result};
 
@@ -59,6 +59,10 @@ fn devices(record: &Record<'_>) -> Result<Vec<Device>> {
         let device = device(record, Field::GpuMemoryMib)?;
         if count.is_none() && !device.model.is_empty() {
             return Err(record.missing(Field::Gpus));
+        }
+        // The model is about to be copied for each GPU, so its limit cannot wait.
+        if device.model.len() > MAX_TEXT_BYTES {
+            return Err(record.error(Field::Model, too_many("bytes in a model", MAX_TEXT_BYTES)));
         }
         return Ok(vec![device; count.unwrap_or(0)]);
     };

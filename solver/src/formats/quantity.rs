@@ -94,6 +94,10 @@ pub fn parse_duration(text: &str) -> Result<Duration, InputError> {
 
 /// Reads an amount that is not negative.
 pub(crate) fn parse(text: &str, unit: Unit, rounding: Rounding, notation: Notation) -> Result<u64, InputError> {
+    // Most cells are plain whole numbers.
+    if let (Ok(whole), Some((multiplier, 1))) = (text.parse::<u32>(), unit.scale("")) {
+        return Ok(u64::from(whole) * multiplier as u64);
+    }
     let fault = |code, what: &str, remedy: &str| InputError::new(code, format!("{} {what}", quoted(text)), remedy);
     let too_large = || fault("limit_exceeded", "is too large", "check the number and its unit");
     let (number, exponent, suffix) =

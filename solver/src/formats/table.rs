@@ -181,7 +181,7 @@ fn find_header(text: &str, known: &[&str]) -> Option<(usize, u8, Vec<String>)> {
     let mut offset = 0;
     for line in text.split_inclusive(['\n', '\r']).take(2 * MAX_HEADER_LINE) {
         for separator in SEPARATORS {
-            if line.len() > MAX_HEADER_BYTES || !line.contains(char::from(separator)) {
+            if line.len() > MAX_HEADER_BYTES || (separator != b',' && !line.contains(char::from(separator))) {
                 continue;
             }
             let Some(Ok(cells)) = reader(line, separator).records().next() else { continue };

@@ -110,6 +110,29 @@ fn a_bad_file_is_named_for_what_it_is() {
 }
 
 #[test]
+fn each_limit_admits_its_own_value_and_no_more() {
+    let labels = |count: usize| (0..count).map(|n| format!("k{n}=v")).collect::<Vec<_>>().join("|");
+    let rows = |past: usize| {
+        let text = "x".repeat(1024 + past);
+        [
+            format!("{text},1,1,1"),
+            format!("n,1000000.00{past},1,1"),
+            format!("n,1,{},1", (1 << 30) + past),
+            format!("n,1,1,{}", 64 + past),
+            format!("n,1,1,1,{text}"),
+            format!("n,1,1,1,A,{}", (1 << 20) + past),
+            format!("n,1,1,1,A,1,k={text}"),
+            format!("n,1,1,1,A,1,{}", labels(1024 + past)),
+        ]
+    };
+    let nodes = |row: &str| read(format!("name,cpu,memory_mib,gpus,model,gpu_memory_mib,labels\n{row}"), CLEAN);
+    for (at_limit, past_limit) in rows(0).iter().zip(rows(1)) {
+        nodes(at_limit).unwrap();
+        assert_eq!(refusal(nodes(&past_limit)).code, "limit_exceeded");
+    }
+}
+
+#[test]
 fn an_unknown_column_earns_a_warning() {
     let (_, warnings) = read(NODES, "name,cpu,memory_mib,gpus,modles\na,1,1,1,T4\n").unwrap();
     assert_eq!(warnings, ["jobs: unknown columns ignored: \"modles\""]);
