@@ -3,7 +3,7 @@
 use std::path::Path;
 
 const JOBS_HEADER: &str = "name,cpu,memory_mib,gpus,gpu_share,gpu_memory_mib,models,selector,workers";
-const WAITING_JOBS: usize = 168;
+const WAITING_JOBS: usize = 178;
 const PAST_JOBS: usize = 600;
 
 /// Count, name, then `cpu,memory_mib,gpus,model,gpu_memory_mib`, and the network.

@@ -13,7 +13,7 @@ fn the_sample_is_solved_with_no_flags_and_no_warnings() {
     let folder = Folder::new();
     let run = folder.succeed(&format!("{SOLVE} --out out.csv"));
     assert_eq!(run.stderr, "");
-    for label in ["of 170 jobs", "2 can never fit", "GPU allocated", "fragmentation", "back end", "time"] {
+    for label in ["of 180 jobs", "2 can never fit", "GPU allocated", "fragmentation", "back end", "time"] {
         assert!(run.stdout.contains(label), "{run:#?}");
     }
     let out = folder.read("out.csv");

@@ -2,6 +2,8 @@
 
 use std::io::{self, Write};
 
+use swarmfit_solver::formats::printable;
+
 const MAX_WARNINGS_SHOWN: usize = 20;
 
 /// Prints a line of the result, on standard output.
@@ -22,16 +24,4 @@ pub fn warn(warnings: &[String]) {
     if warnings.len() > MAX_WARNINGS_SHOWN {
         note(&format!("warning: and {} more", warnings.len() - MAX_WARNINGS_SHOWN));
     }
-}
-
-fn printable(line: &str) -> String {
-    let mut printable = String::with_capacity(line.len());
-    for character in line.chars() {
-        if character.is_control() {
-            printable.extend(character.escape_default());
-        } else {
-            printable.push(character);
-        }
-    }
-    printable
 }

@@ -2,6 +2,7 @@
 
 mod check;
 mod devices;
+mod problem_files;
 mod query;
 mod sample;
 mod serve;

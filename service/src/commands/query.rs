@@ -7,6 +7,7 @@ use swarmfit_solver::backend::Backend;
 use swarmfit_solver::formats::{self, OutputFile};
 use swarmfit_solver::query::{self, Answer, Answers, MAX_K, Mode, Options};
 
+use super::problem_files::ProblemFiles;
 use super::solve::{Format, names};
 use crate::failure::{Result, written};
 use crate::terminal;
@@ -14,12 +15,8 @@ use crate::terminal;
 #[derive(clap::Args)]
 #[command(allow_negative_numbers = true)]
 pub struct Args {
-    /// The cluster, as CSV or JSON
-    #[arg(long, value_name = "FILE")]
-    nodes: PathBuf,
-    /// The jobs to ask about, and those that run, as CSV or JSON
-    #[arg(long, value_name = "FILE")]
-    jobs: PathBuf,
+    #[command(flatten)]
+    files: ProblemFiles,
     /// Where to write each job's best nodes; - is standard output
     #[arg(long, value_name = "FILE")]
     out: PathBuf,
@@ -41,15 +38,14 @@ pub fn run(args: &Args) -> Result {
     let mut options = Options::default();
     (options.k, options.mode, options.backend) = (args.k, args.mode, args.backend);
     options.validate()?;
-    let out = OutputFile::new(&args.out, &[&args.nodes, &args.jobs])?;
-    let problem = formats::read_problem(&args.nodes, &args.jobs)?;
-    terminal::warn(&problem.warnings);
+    let out = OutputFile::new(&args.out, &args.files.paths())?;
+    let problem = args.files.read()?;
 
-    let answers = query::answer(&problem.value, &options)?;
+    let answers = query::answer(&problem, &options)?;
     terminal::warn(&answers.warnings);
     let outcome = out.write(|writer| match args.format.unwrap_or(Format::by_name(&args.out)) {
-        Format::Csv => formats::write_query_csv(writer, &problem.value, &answers),
-        Format::Json => formats::write_query_json(writer, &problem.value, &answers),
+        Format::Csv => formats::write_query_csv(writer, &problem, &answers),
+        Format::Json => formats::write_query_json(writer, &problem, &answers),
     });
     written(&args.out, outcome)?;
 

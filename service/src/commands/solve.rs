@@ -10,6 +10,7 @@ use swarmfit_solver::formats::{self, OutputFile};
 use swarmfit_solver::model::{Job, Outcome, Problem};
 use swarmfit_solver::{InputError, Options, Parameters, Policy, Solution, Solver};
 
+use super::problem_files::ProblemFiles;
 use crate::failure::{Result, written};
 use crate::progress::SearchBar;
 use crate::{signals, terminal};
@@ -17,12 +18,8 @@ use crate::{signals, terminal};
 #[derive(clap::Args)]
 #[command(allow_negative_numbers = true)]
 pub struct Args {
-    /// The cluster, as CSV or JSON
-    #[arg(long, value_name = "FILE")]
-    nodes: PathBuf,
-    /// The waiting and running jobs, as CSV or JSON
-    #[arg(long, value_name = "FILE")]
-    jobs: PathBuf,
+    #[command(flatten)]
+    files: ProblemFiles,
     /// Where to write the placements; - is standard output
     #[arg(long, value_name = "FILE")]
     out: PathBuf,
@@ -124,20 +121,18 @@ impl Args {
 
     /// Parameters may be saved over those loaded; nothing else that is read may be written.
     fn outputs(&self) -> Result<(OutputFile, Option<OutputFile>)> {
-        let data: Vec<&Path> =
-            [&self.nodes, &self.jobs].into_iter().chain(&self.history).map(PathBuf::as_path).collect();
+        let data: Vec<&Path> = self.files.paths().into_iter().chain(self.history.as_deref()).collect();
         let out = OutputFile::new(&self.out, &[&data, self.params.as_deref().as_slice()].concat())?;
         let taken = [&data[..], &[&self.out]].concat();
         Ok((out, self.save_params.as_deref().map(|path| OutputFile::new(path, &taken)).transpose()?))
     }
 
     fn inputs(&self) -> Result<Inputs> {
-        let problem = formats::read_problem(&self.nodes, &self.jobs)?;
-        terminal::warn(&problem.warnings);
+        let problem = self.files.read()?;
         let history = self.history.as_ref().map(formats::read_history).transpose()?;
         history.iter().for_each(|history| terminal::warn(&history.warnings));
         Ok(Inputs {
-            problem: problem.value,
+            problem,
             history: history.map(|history| history.value).unwrap_or_default(),
             parameters: self.params.as_ref().map(formats::read_parameters).transpose()?,
         })

@@ -1,11 +1,12 @@
 //! Output that replaces a file whole or not at all.
 
 use std::fs::{self, File, OpenOptions};
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
 
+use super::terminal::printable;
 use crate::{InputError, Result};
 
 const MAX_SYMLINK_HOPS: usize = 40;
@@ -51,6 +52,13 @@ impl OutputFile {
     /// Writes what `content` produces. If that fails, an existing file stays as it was.
     pub fn write(&self, content: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
         match &self.target {
+            Target::StandardOutput if io::stdout().is_terminal() => {
+                let mut bytes = Vec::new();
+                content(&mut bytes)?;
+                String::from_utf8_lossy(&bytes)
+                    .lines()
+                    .try_for_each(|line| writeln!(io::stdout(), "{}", printable(line)))
+            }
             Target::StandardOutput => buffered(io::stdout().lock(), content),
             Target::Stream(path) => buffered(OpenOptions::new().append(true).open(path)?, content),
             Target::File(path) => {

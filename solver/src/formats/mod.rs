@@ -18,6 +18,7 @@ mod request;
 pub(crate) mod source;
 pub(crate) mod spreadsheet;
 pub(crate) mod table;
+mod terminal;
 #[cfg(test)]
 mod tests;
 
@@ -28,4 +29,4 @@ pub use files::{Loaded, read_history, read_jobs, read_nodes, read_parameters, re
 pub use quantity::parse_duration;
 pub use query::{QueryRequest, write_query_csv, write_query_json};
 pub use request::Request;
-pub use source::MAX_FILE_BYTES;
+pub use terminal::printable;

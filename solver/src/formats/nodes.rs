@@ -57,7 +57,7 @@ fn devices(record: &Record<'_>) -> Result<Vec<Device>> {
             return Err(record.error(Field::Gpus, too_many(DEVICES.list, MAX_GPUS_PER_NODE)));
         }
         let device = device(record, Field::GpuMemoryMib)?;
-        if count.is_none() && !device.model.is_empty() {
+        if count.is_none() && device != Device::new("") {
             return Err(record.missing(Field::Gpus));
         }
         // The model is about to be copied for each GPU, so its limit cannot wait.

@@ -9,7 +9,7 @@ use encoding_rs::{Encoding, WINDOWS_1252};
 use crate::{Error, InputError, Result};
 
 /// The largest file that any reader accepts.
-pub const MAX_FILE_BYTES: u64 = 512 << 20;
+pub(crate) const MAX_FILE_BYTES: u64 = 512 << 20;
 
 /// How files that are often mistaken for text begin, with the remedy.
 const BINARY_FORMATS: [(&[u8], &str, &str); 4] = [
