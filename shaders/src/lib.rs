@@ -32,6 +32,7 @@ macro_rules! modules {
 
 modules! {
     HILBERT = "hilbert";
+    PREDICT_TREES = "predict_trees";
     PROBE = "probe";
     QUERY = "query";
 }

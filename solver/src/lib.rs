@@ -23,6 +23,7 @@ pub mod model;
 mod options;
 mod placing;
 pub mod query;
+pub mod predict;
 mod solver;
 mod swarm;
 
