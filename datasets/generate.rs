@@ -1,5 +1,7 @@
 //! Writes the sample files beside this one. Every name and number in them is made up.
 
+mod trace;
+
 use std::path::Path;
 
 const JOBS_HEADER: &str = "name,cpu,memory_mib,gpus,gpu_share,gpu_memory_mib,models,selector,workers";
@@ -113,8 +115,15 @@ fn table(header: &str, rows: impl Iterator<Item = String>) -> String {
     std::iter::once(header.to_owned()).chain(rows).map(|row| row + "\n").collect()
 }
 
-fn files() -> [(&'static str, String); 4] {
-    [("nodes.csv", nodes()), ("jobs.csv", jobs()), ("history.csv", history()), ("request.json", REQUEST.into())]
+fn files() -> [(&'static str, String); 6] {
+    [
+        ("nodes.csv", nodes()),
+        ("jobs.csv", jobs()),
+        ("history.csv", history()),
+        ("request.json", REQUEST.into()),
+        ("trace.csv", trace::trace()),
+        ("queue.csv", trace::queue()),
+    ]
 }
 
 fn folder() -> &'static Path {

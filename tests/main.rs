@@ -2,6 +2,7 @@
 
 mod commands;
 mod http;
+mod predict;
 mod public_traces;
 mod scenarios;
 mod solve;

@@ -22,8 +22,8 @@ pub mod hilbert;
 pub mod model;
 mod options;
 mod placing;
-pub mod query;
 pub mod predict;
+pub mod query;
 mod solver;
 mod swarm;
 

@@ -2,6 +2,7 @@
 
 mod check;
 mod devices;
+mod predict;
 mod problem_files;
 mod query;
 mod sample;
@@ -20,7 +21,10 @@ pub enum Command {
     Query(query::Args),
     /// Verify placements with a checker that shares no code with the solver
     Check(check::Args),
-    /// Answer placement requests over HTTP
+    /// Predict run times and resource use from a cluster's history
+    #[command(subcommand)]
+    Predict(predict::Command),
+    /// Answer placement and prediction requests over HTTP
     Serve(serve::Args),
     /// List the back ends, and why any is unavailable
     Devices,
@@ -34,6 +38,7 @@ impl Command {
             Self::Solve(args) => solve::run(&args),
             Self::Query(args) => query::run(&args),
             Self::Check(args) => check::run(&args),
+            Self::Predict(command) => command.run(),
             Self::Serve(args) => serve::run(&args),
             Self::Devices => devices::run(),
             Self::Sample(args) => sample::run(&args),

@@ -14,6 +14,8 @@ const SAMPLES: &[(&str, &str)] = &[
     ("nodes.csv", include_str!("../../samples/nodes.csv")),
     ("jobs.csv", include_str!("../../samples/jobs.csv")),
     ("history.csv", include_str!("../../samples/history.csv")),
+    ("trace.csv", include_str!("../../samples/trace.csv")),
+    ("queue.csv", include_str!("../../samples/queue.csv")),
     ("request.json", include_str!("../../samples/request.json")),
 ];
 

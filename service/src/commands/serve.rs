@@ -2,9 +2,11 @@
 
 use std::io;
 use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use swarmfit_solver::predict::Predictor;
 use swarmfit_solver::{InputError, formats};
 use tokio::net::TcpListener;
 
@@ -34,6 +36,9 @@ pub struct Args {
     /// Requests that may wait for their turn; more get 503
     #[arg(long, value_name = "N", default_value_t = 256)]
     max_waiting: u16,
+    /// A model from `swarmfit predict train`, for POST /v1/predictions
+    #[arg(long, value_name = "FILE")]
+    model: Option<PathBuf>,
 }
 
 pub fn run(args: &Args) -> Result {
@@ -43,22 +48,23 @@ pub fn run(args: &Args) -> Result {
             InputError::new("invalid_option", cause, "listen on 127.0.0.1, or add --allow-unauthenticated").into()
         );
     }
+    let predictor = args.model.as_ref().map(formats::read_model).transpose()?;
     let cannot_serve = |error| Failure::Other(format!("cannot serve on {}: {error}", args.listen));
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(ASYNC_THREADS).enable_all().build();
     let runtime = runtime.map_err(cannot_serve)?;
-    let outcome = runtime.block_on(serve(args));
+    let outcome = runtime.block_on(serve(args, predictor));
     runtime.shutdown_background();
     outcome.map_err(cannot_serve)
 }
 
-async fn serve(args: &Args) -> io::Result<()> {
+async fn serve(args: &Args, predictor: Option<Predictor>) -> io::Result<()> {
     let gate = Arc::new(Gate::new(args.max_running.into(), args.max_waiting.into(), args.max_time_limit));
     let stop_requested = signals::stop_requested()?;
     let listener = TcpListener::bind(args.listen).await?;
     terminal::say(&format!("listening on http://{}", listener.local_addr()?));
 
     let (stop, stopped) = tokio::sync::oneshot::channel();
-    let server = axum::serve(listener, http::router(Arc::clone(&gate))).with_graceful_shutdown(async {
+    let server = axum::serve(listener, http::router(Arc::clone(&gate), predictor)).with_graceful_shutdown(async {
         let _ = stopped.await;
     });
     let grace_is_over = async {

@@ -5,9 +5,10 @@ use std::path::Path;
 use super::jobs::JOBS;
 use super::lists::{self, Origin};
 use super::nodes::NODES;
-use super::source::Source;
+use super::source::{self, Source};
 use crate::model::{Job, Node, Problem, validate_jobs, validate_nodes};
-use crate::{Parameters, Result};
+use crate::predict::Predictor;
+use crate::{Error, Parameters, Result};
 
 /// What a reader found, and what its user should be told.
 #[derive(Debug, Clone)]
@@ -56,6 +57,15 @@ pub fn read_history(path: impl AsRef<Path>) -> Result<Loaded<Vec<Job>>> {
 pub fn read_parameters(path: impl AsRef<Path>) -> Result<Parameters> {
     let source = Source::read(path.as_ref())?;
     Parameters::from_json(&source.text).map_err(|error| source.error(error))
+}
+
+/// Reads a model that [`Predictor::to_bytes`] wrote.
+pub fn read_model(path: impl AsRef<Path>) -> Result<Predictor> {
+    let (bytes, name) = source::read_file(path.as_ref())?;
+    Predictor::from_bytes(&bytes).map_err(|error| match error {
+        Error::Input(error) => source::in_file(Some(name), *error),
+        other => other,
+    })
 }
 
 fn load<T>(path: &Path, read: impl FnOnce(Origin<'_>, &mut Vec<String>) -> Result<T>) -> Result<Loaded<T>> {

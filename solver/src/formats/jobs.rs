@@ -118,7 +118,7 @@ fn gpu_request(record: &Record<'_>) -> Result<GpuRequest> {
     Ok(GpuRequest { count, share_milli, memory_mib })
 }
 
-fn running(record: &Record<'_>) -> Result<Option<Running>> {
+pub(super) fn running(record: &Record<'_>) -> Result<Option<Running>> {
     let gpu_indices = record.counts(Field::GpuIndices)?;
     match record.text(Field::Node)? {
         Some(node) => Ok(Some(Running::new(node, gpu_indices))),

@@ -80,14 +80,7 @@ pub(super) fn read_document<T>(
     bytes: Vec<u8>,
     finish: impl FnOnce(Problem, Option<Json<'_>>) -> Result<T>,
 ) -> Result<T> {
-    let mut text = String::from_utf8(bytes).map_err(|error| {
-        let cause = format!("byte {} is not UTF-8", error.utf8_error().valid_up_to());
-        InputError::new("not_text", cause, "send JSON in UTF-8")
-    })?;
-    if text.starts_with('\u{feff}') {
-        text.remove(0);
-    }
-    let source = Source::from_text(text);
+    let source = Source::from_request(bytes)?;
     let document = Json::parse(&source)?;
     let [nodes, jobs, options] = document.members(DOCUMENT_MEMBERS)?;
     let nodes = Origin::Member(nodes.ok_or_else(|| document.missing("nodes"))?);

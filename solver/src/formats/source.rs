@@ -29,18 +29,20 @@ pub(crate) struct Source {
 impl Source {
     /// Reads a file, or standard input for `-`.
     pub fn read(path: &Path) -> Result<Self> {
-        let name = if path == Path::new("-") { "standard input".into() } else { path.display().to_string() };
-        match read_bytes(path) {
-            Ok(Some(bytes)) => Self::decode(bytes, Some(name)),
-            Ok(None) => {
-                let cause = format!("the file is larger than {} MiB", MAX_FILE_BYTES >> 20);
-                Err(in_file(Some(name), InputError::new("limit_exceeded", cause, "split it")))
-            }
-            Err(error) => {
-                let cause = format!("the file cannot be read: {error}");
-                Err(in_file(Some(name), InputError::new("unreadable_file", cause, "check the path")))
-            }
+        let (bytes, name) = read_file(path)?;
+        Self::decode(bytes, Some(name))
+    }
+
+    /// The body of a request, which is always UTF-8.
+    pub fn from_request(bytes: Vec<u8>) -> Result<Self> {
+        let mut text = String::from_utf8(bytes).map_err(|error| {
+            let cause = format!("byte {} is not UTF-8", error.utf8_error().valid_up_to());
+            InputError::new("not_text", cause, "send JSON in UTF-8")
+        })?;
+        if text.starts_with('\u{feff}') {
+            text.remove(0);
         }
+        Ok(Self::from_text(text))
     }
 
     /// Decodes UTF-8, or UTF-16 with a byte-order mark. Anything else is taken for Windows-1252.
@@ -112,6 +114,22 @@ impl Source {
     }
 }
 
+/// A file's bytes, and its name for messages.
+pub(super) fn read_file(path: &Path) -> Result<(Vec<u8>, String)> {
+    let name = if path == Path::new("-") { "standard input".into() } else { path.display().to_string() };
+    match read_bytes(path) {
+        Ok(Some(bytes)) => Ok((bytes, name)),
+        Ok(None) => {
+            let cause = format!("the file is larger than {} MiB", MAX_FILE_BYTES >> 20);
+            Err(in_file(Some(name), InputError::new("limit_exceeded", cause, "split it")))
+        }
+        Err(error) => {
+            let cause = format!("the file cannot be read: {error}");
+            Err(in_file(Some(name), InputError::new("unreadable_file", cause, "check the path")))
+        }
+    }
+}
+
 /// `None` when the file is past the limit.
 fn read_bytes(path: &Path) -> io::Result<Option<Vec<u8>>> {
     let (reader, size): (Box<dyn Read>, u64) = if path == Path::new("-") {
@@ -129,7 +147,7 @@ fn read_bytes(path: &Path) -> io::Result<Option<Vec<u8>>> {
     Ok((bytes.len() as u64 <= MAX_FILE_BYTES).then_some(bytes))
 }
 
-fn in_file(name: Option<String>, mut error: InputError) -> Error {
+pub(super) fn in_file(name: Option<String>, mut error: InputError) -> Error {
     error.file = name;
     error.into()
 }

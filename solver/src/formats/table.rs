@@ -200,7 +200,7 @@ fn find_header(text: &str, known: &[&str]) -> Option<(usize, u8, Vec<String>)> {
 }
 
 /// A column name reduced to its letters and digits.
-fn key(title: &str) -> String {
+pub(super) fn key(title: &str) -> String {
     title.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
 

@@ -50,9 +50,14 @@ pub(super) struct Boosted {
 }
 
 impl Guess {
+    /// The level that an output's trees start from.
+    pub(super) fn anchor(&self, output: usize) -> f32 {
+        if output == OUTPUTS - 1 { self.mean } else { self.quantiles[1] }
+    }
+
     /// The guess with the trees' sums added, its quantiles in order.
     pub(super) fn corrected(mut self, sums: &[i32]) -> Self {
-        let [low, middle, high] = [0, 1, 2].map(|output| self.quantiles[1] + sums[output] as f32 * LEAF_UNIT);
+        let [low, middle, high] = [0, 1, 2].map(|output| self.anchor(output) + sums[output] as f32 * LEAF_UNIT);
         self.quantiles = [low.min(middle), middle, high.max(middle)];
         self.mean += sums.get(3).map_or(0.0, |&sum| sum as f32 * LEAF_UNIT);
         self

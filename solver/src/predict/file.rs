@@ -11,7 +11,7 @@ const VERSION: u32 = 1;
 impl Predictor {
     /// The contents of a model file. Equal predictors give equal bytes.
     pub fn to_bytes(&self) -> Vec<u8> {
-        let body = postcard::to_extend(&self.model, Vec::new()).expect("every collection knows its length");
+        let body = postcard::to_extend(&*self.model, Vec::new()).expect("every collection knows its length");
         let (length, checksum) = (body.len() as u64, crc32fast::hash(&body));
         [MAGIC, &VERSION.to_le_bytes()[..], &length.to_le_bytes(), &checksum.to_le_bytes(), &body].concat()
     }
@@ -28,7 +28,7 @@ impl Predictor {
             .try_for_each(|estimator| estimator.validate(model.attributes.len()))
             .map_err(corrupt)?;
         let mut predictor = Self::default();
-        predictor.model = model;
+        *predictor.model_mut() = model;
         Ok(predictor)
     }
 }

@@ -27,10 +27,15 @@ mod file;
 mod forest;
 mod history;
 mod job;
+#[cfg(any(test, feature = "bench-support"))]
+#[doc(hidden)]
+pub mod lightgbm;
 mod predictor;
 mod right_size;
 mod summary;
 mod target;
+#[cfg(test)]
+mod tests;
 mod timeline;
 mod train;
 

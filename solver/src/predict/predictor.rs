@@ -1,5 +1,7 @@
 //! The predictor: train it, ask it, and tell it what happened.
 
+use std::sync::Arc;
+
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
@@ -20,7 +22,8 @@ const TARGETS: usize = Target::ALL.len();
 /// The default one has neither: it answers with the user's request, and then from the jobs that it is told of.
 #[derive(Debug, Clone, Default)]
 pub struct Predictor {
-    pub(super) model: Model,
+    /// Shared between clones until one of them learns something.
+    pub(super) model: Arc<Model>,
     backend: Backend,
 }
 
@@ -45,9 +48,10 @@ impl Predictor {
             return Err(InputError::new("limit_exceeded", cause, format!("name at most {MAX_ATTRIBUTES}")).into());
         }
         let mut predictor = Self::default();
-        predictor.model.attributes = attributes.to_vec();
+        predictor.model_mut().attributes = attributes.to_vec();
         let (keys, events) = (predictor.keys_of(jobs), timeline::events(jobs));
-        predictor.model.estimators = Target::ALL.map(|target| train(predictor.context(target), jobs, &keys, &events));
+        predictor.model_mut().estimators =
+            Target::ALL.map(|target| train(predictor.context(target), jobs, &keys, &events));
         jobs.iter().for_each(|job| predictor.count(job));
         Ok(predictor)
     }
@@ -101,7 +105,7 @@ impl Predictor {
         past.validate()?;
         if past.started() {
             let keys = Keys::new(&past.submission, self.attributes());
-            for (target, estimator) in Target::ALL.into_iter().zip(&mut self.model.estimators) {
+            for (target, estimator) in Target::ALL.into_iter().zip(&mut self.model_mut().estimators) {
                 estimator.record(target, past, &keys);
                 estimator.learn(target, past, predicted.and_then(|predicted| target.estimate_in(predicted)));
             }
@@ -115,7 +119,10 @@ impl Predictor {
     pub fn catch_up(&mut self, history: &[PastJob]) -> Result<usize> {
         let mut jobs = timeline::started_in_order(history)?;
         jobs.retain(|job| self.model.latest_end_s.is_none_or(|latest_s| job.end_s() > latest_s));
-        Ok(self.replay(&jobs)?.len())
+        if !jobs.is_empty() {
+            self.replay(&jobs)?;
+        }
+        Ok(jobs.len())
     }
 
     /// Predicts each job's run time when it is submitted, and records the job when it ends.
@@ -141,7 +148,7 @@ impl Predictor {
                 run_times = issued;
             }
         }
-        self.model.estimators = estimators;
+        self.model_mut().estimators = estimators;
         jobs.iter().for_each(|job| self.count(job));
         Ok(run_times)
     }
@@ -164,8 +171,13 @@ impl Predictor {
     }
 
     fn count(&mut self, past: &PastJob) {
-        self.model.jobs = self.model.jobs.saturating_add(1);
-        self.model.latest_end_s = Some(self.model.latest_end_s.unwrap_or(f64::MIN).max(past.end_s()));
+        let model = self.model_mut();
+        model.jobs = model.jobs.saturating_add(1);
+        model.latest_end_s = Some(model.latest_end_s.unwrap_or(f64::MIN).max(past.end_s()));
+    }
+
+    pub(super) fn model_mut(&mut self) -> &mut Model {
+        Arc::make_mut(&mut self.model)
     }
 
     pub(super) fn keys_of(&self, jobs: &[&PastJob]) -> Vec<Keys> {

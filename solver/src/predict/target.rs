@@ -62,5 +62,5 @@ pub(super) fn level(amount: f64) -> f32 {
 
 /// The inverse of [`level`], kept finite and not negative.
 pub(super) fn amount(level: f32) -> f64 {
-    f64::from(level).exp_m1().max(0.0).min(super::MAX_SECONDS)
+    f64::from(level).exp_m1().clamp(0.0, super::MAX_SECONDS)
 }

@@ -46,26 +46,23 @@ pub(super) fn train(context: Context, jobs: &[&PastJob], keys: &[Keys], events: 
     let data = Dataset::new(&bins, bins.apply(&features));
     drop(features);
 
-    let fit_output = |settings: Settings, rows: usize| {
-        let anchor = |guess: &Guess| if matches!(settings.loss, Loss::Mean) { guess.mean } else { guess.quantiles[1] };
-        let targets: Vec<Fit> = levels[..rows]
-            .iter()
-            .zip(&guesses)
-            .map(|(&actual, guess)| Fit { actual, predicted: anchor(guess) })
-            .collect();
-        fit(&data, &targets, settings)
+    let fit_output = |output: usize, settings: Settings, rows: usize| {
+        let target = |(&actual, guess): (&f32, &Guess)| Fit { actual, predicted: guess.anchor(output) };
+        fit(&data, &levels[..rows].iter().zip(&guesses).map(target).collect::<Vec<_>>(), settings)
     };
     let calibrate = || {
         let seen = (guesses.len() as f32 * (1.0 - HELD_OUT_SHARE)) as usize;
         let hasty =
-            |settings: &Settings| Settings { rounds: settings.rounds / 3, rate: settings.rate * 3.0, ..*settings };
-        let trial =
-            Forest { outputs: SETTINGS[..3].par_iter().map(|settings| fit_output(hasty(settings), seen)).collect() };
+            |settings: Settings| Settings { rounds: settings.rounds / 3, rate: settings.rate * 3.0, ..settings };
+        let trial = Forest {
+            outputs: (0..3).into_par_iter().map(|output| fit_output(output, hasty(SETTINGS[output]), seen)).collect(),
+        };
         let sums = trial.predict(&data.rows);
         let outcome = |row: usize| (guesses[row].corrected(&sums[3 * row..][..3]).quantiles, levels[row]);
         Calibration::fit(&(seen..guesses.len()).map(outcome).collect::<Vec<_>>())
     };
-    let fit_all = || SETTINGS.par_iter().with_max_len(1).map(|&settings| fit_output(settings, guesses.len())).collect();
+    let fit_all =
+        || (0..OUTPUTS).into_par_iter().map(|output| fit_output(output, SETTINGS[output], guesses.len())).collect();
     let (outputs, calibration) = rayon::join(fit_all, calibrate);
     Estimator {
         boosted: Some(Boosted { bins, forest: Forest { outputs }, resident: Resident::default() }),

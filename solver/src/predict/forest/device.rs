@@ -17,7 +17,7 @@ const KERNEL: Kernel = Kernel {
 const TREE_WORDS: usize = 2 * MAX_LEAVES;
 const SETS_START_WORD: usize = MAX_LEAVES - 1;
 /// A launch stays short enough for a GPU that also drives a display.
-const MAX_TILES_PER_LAUNCH: usize = 8_192;
+pub const MAX_TILES_PER_LAUNCH: usize = 8_192;
 
 /// A forest's copy on each kind of GPU, uploaded when first needed.
 #[derive(Clone, Default)]

@@ -8,10 +8,14 @@ mod tree;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
+#[cfg(any(test, feature = "bench-support"))]
+pub(super) use device::DeviceForest;
 pub(super) use device::Resident;
 pub(super) use predict_trees::add_tile;
 pub(super) use rows::{Rows, TILE_ROWS};
 pub(super) use tree::{CategorySet, Child, MAX_LEAVES, Node, Test, Tree};
+#[cfg(test)]
+pub(super) use {device::MAX_TILES_PER_LAUNCH, predict_trees::add_tile_at};
 
 /// The most features in a row. A tile of rows then fills the 16 KiB that WGSL promises a workgroup.
 pub(super) const MAX_FEATURES: usize = 128;

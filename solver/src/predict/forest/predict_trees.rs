@@ -16,7 +16,7 @@ pub fn add_tile(trees: &[Tree], tile: &[u8], sums: &mut [i32; TILE_ROWS]) {
     add_tile_at(Level::new(), trees, tile, sums);
 }
 
-pub(super) fn add_tile_at(level: Level, trees: &[Tree], tile: &[u8], sums: &mut [i32; TILE_ROWS]) {
+pub fn add_tile_at(level: Level, trees: &[Tree], tile: &[u8], sums: &mut [i32; TILE_ROWS]) {
     dispatch!(level, simd => predict_trees(simd, trees, tile, sums));
 }
 

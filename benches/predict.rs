@@ -1,0 +1,170 @@
+//! Run-time prediction on the public traces: accuracy, then training and inference against LightGBM.
+//!
+//! `SWARMFIT_DATA` names the data, and `SWARMFIT_PYTHON` a Python with `lightgbm` and `pandas`.
+
+use std::hint::black_box;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Instant;
+use std::{env, fs};
+
+use swarmfit_solver::backend::{Backend, devices};
+use swarmfit_solver::formats::{TraceOptions, read_trace};
+use swarmfit_solver::predict::lightgbm::Model;
+use swarmfit_solver::predict::{Backtest, PastJob, Predictor, Submission};
+
+const PHILLY: &str = "philly/philly.csv";
+const MIRA: &str = "mira/data_mira.csv";
+/// Copies of philly's rows that make a batch large enough to fill a GPU.
+const GPU_COPIES: usize = 100;
+
+fn main() {
+    let Some(data) = env::var_os("SWARMFIT_DATA").map(PathBuf::from) else {
+        return println!("skipped: prediction, as SWARMFIT_DATA is not set");
+    };
+    let read = |file| read_trace(data.join(file), &TraceOptions::default()).unwrap().value;
+    let philly = read(PHILLY);
+    accuracy("philly", &philly);
+    accuracy("mira", &read(MIRA));
+
+    println!("\n{} threads", rayon::current_num_threads());
+    let train_s = train_and_predict(philly);
+    let Some(peer) = Peer::run(&data.join(PHILLY)) else {
+        return println!("skipped: LightGBM and the kernels, as SWARMFIT_PYTHON is not set");
+    };
+    println!(
+        "LightGBM, training: {:.2} s, {:.1}x ours; its test error is {:.3}",
+        peer.train_s,
+        peer.train_s / train_s,
+        peer.error
+    );
+    cpu_kernel(&peer);
+    gpu_kernels(&peer);
+}
+
+/// The least seconds of three runs, as the peer reports too.
+fn fastest<T>(mut work: impl FnMut() -> T) -> f64 {
+    let timed = |_| {
+        let start = Instant::now();
+        black_box(work());
+        start.elapsed().as_secs_f64()
+    };
+    (0..3).map(timed).fold(f64::MAX, f64::min)
+}
+
+fn accuracy(name: &str, history: &[PastJob]) {
+    let backtest = Backtest::run(history, &[], Backend::Cpu).unwrap();
+    for score in backtest.baselines.iter().chain([&backtest.score]) {
+        let (within_2x, within_20) = (100.0 * score.within_2x, 100.0 * score.within_20_percent);
+        println!(
+            "{name:<8}{:<38}error {:.3}, within 2x {within_2x:.1}%, within 20% {within_20:.1}%",
+            score.method, score.log_error
+        );
+    }
+    let (means, actuals) =
+        backtest.tested.iter().fold((0.0, 0.0), |sums, job| (sums.0 + job.predicted_s.mean, sums.1 + job.actual_s));
+    println!(
+        "{name:<8}ended by p10, p50, p90: {:.1?}%; the means total {:.2}x the truth",
+        backtest.coverage().map(|share| 100.0 * share),
+        means / actuals
+    );
+}
+
+/// Returns the seconds of all of training, features included, on the jobs that the backtest trains on.
+fn train_and_predict(mut jobs: Vec<PastJob>) -> f64 {
+    let submit_s = |job: &PastJob| job.submission.submit_s.unwrap();
+    jobs.sort_by(|a, b| submit_s(a).total_cmp(&submit_s(b)));
+    let later = jobs.split_off(jobs.len() * 7 / 10);
+    jobs.retain(|job| submit_s(job) + job.duration_s < submit_s(&later[0]));
+    let train_s = fastest(|| Predictor::train(&jobs, &[]).unwrap());
+    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).map_or("unknown", str::trim);
+    println!("training on {} jobs: {train_s:.2} s; peak memory of this process: {peak}", jobs.len());
+
+    let predictor = Predictor::train(&jobs, &[]).unwrap().with_backend(Backend::Cpu);
+    let queue: Vec<Submission> = later.into_iter().map(|job| job.submission).collect();
+    let batch_s = fastest(|| predictor.predict_batch(&queue).unwrap());
+    let singly_s = fastest(|| queue.iter().for_each(|job| drop(black_box(predictor.predict(job)))));
+    let jobs = queue.len() as f64;
+    println!("whole predictions: {:.0} a second in a batch, {:.1} us alone", jobs / batch_s, 1e6 * singly_s / jobs);
+    train_s
+}
+
+/// What `lightgbm_peer.py` measured, and its model of 300 trees of 31 leaves.
+struct Peer {
+    train_s: f64,
+    predict_s: f64,
+    error: f64,
+    model: Model,
+    matrix: Vec<f32>,
+    predicted: Vec<f32>,
+}
+
+impl Peer {
+    fn run(philly: &Path) -> Option<Self> {
+        let folder = tempfile::tempdir().unwrap();
+        let mut python = Command::new(env::var_os("SWARMFIT_PYTHON")?);
+        python.args(["-c", include_str!("lightgbm_peer.py")]).args([philly, folder.path()]);
+        let output = python.arg(rayon::current_num_threads().to_string()).output().unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        let figures: Vec<f64> =
+            String::from_utf8_lossy(&output.stdout).split_whitespace().map(|word| word.parse().unwrap()).collect();
+        let floats = |name| {
+            fs::read(folder.path().join(name))
+                .unwrap()
+                .as_chunks()
+                .0
+                .iter()
+                .map(|&bytes| f32::from_ne_bytes(bytes))
+                .collect()
+        };
+        Some(Self {
+            train_s: figures[0],
+            predict_s: figures[1],
+            error: figures[2],
+            model: Model::parse(&fs::read_to_string(folder.path().join("model.txt")).unwrap()),
+            matrix: floats("rows.f32"),
+            predicted: floats("predicted.f32"),
+        })
+    }
+}
+
+/// Both sides start from floats, so ours includes binning.
+fn cpu_kernel(Peer { model, matrix, predicted, predict_s, .. }: &Peer) {
+    let predict = || model.predict(&model.bin(&model.input(matrix)));
+    let difference = predict().iter().zip(predicted).map(|(ours, theirs)| (ours - theirs).abs()).fold(0.0, f32::max);
+    assert!(difference < 1e-3, "our kernel and LightGBM differ by {difference}");
+    let (ours_s, millions) = (fastest(predict), predicted.len() as f64 / 1e6);
+    println!("LightGBM, inference: {:.3} million rows a second", millions / predict_s);
+    println!(
+        "cpu: {:.2} million rows a second, {:.1}x LightGBM; they differ by {difference:.1e} at most",
+        millions / ours_s,
+        predict_s / ours_s
+    );
+    let rows = model.bin(&model.input(matrix));
+    println!("cpu, rows already binned: {:.2} million rows a second", millions / fastest(|| model.predict(&rows)));
+}
+
+fn gpu_kernels(Peer { model, matrix, .. }: &Peer) {
+    for report in devices().into_iter().filter(|report| report.backend != Backend::Cpu) {
+        let name = match report.device {
+            Ok(name) if !report.software => name,
+            Ok(why) | Err(why) => {
+                println!("skipped: {}, which has no GPU: {why}", report.backend);
+                continue;
+            }
+        };
+        let (rows, on_gpu) =
+            (model.bin(&model.input(&matrix.repeat(GPU_COPIES))), model.upload(report.backend).unwrap());
+        let expected = model.predict(&rows);
+        assert!(on_gpu.predict(&rows).unwrap() == expected, "{name} and the CPU differ");
+        let (resident, millions) = (on_gpu.resident(&rows).unwrap(), expected.len() as f64 / 1e6);
+        let (resident_s, moved_s) = (fastest(|| resident().unwrap()), fastest(|| on_gpu.predict(&rows).unwrap()));
+        let rates = format!(
+            "{:.0} million rows a second resident, {:.0} with transfers",
+            millions / resident_s,
+            millions / moved_s
+        );
+        println!("{} on {name}: {rates}", report.backend);
+    }
+}

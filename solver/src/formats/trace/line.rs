@@ -1,0 +1,155 @@
+//! What one entry of a trace says, before it is known whether it is a past job or one to predict.
+
+use super::columns::Column;
+use super::entry::{Entry, Purpose};
+use super::sacct;
+use crate::formats::field::Field;
+use crate::formats::jobs;
+use crate::formats::quantity::Unit;
+use crate::model::{Job, WHOLE_GPU_MILLI, validate_demands};
+use crate::predict::{PastJob, State, Submission, Usage};
+use crate::{InputError, Result};
+
+/// Where a job is in its life.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(super) enum Phase {
+    Unstated,
+    Unknown(String),
+    Waiting,
+    Running,
+    Ended(State),
+}
+
+impl Phase {
+    /// Slurm's states and their short codes, Kubernetes' phases, plain words, or an exit code.
+    fn of(text: &str) -> Self {
+        let lower = text.to_ascii_lowercase().replace(['-', ' '], "_");
+        // `CANCELLED by 1001`, which a narrow column shortens to `CANCELLED+`.
+        match lower.split("_by_").next().unwrap_or_default().trim_end_matches('+') {
+            "completed" | "cd" | "complete" | "succeeded" | "success" | "pass" | "passed" | "done" | "finished"
+            | "ok" | "0" => Self::Ended(State::Completed),
+            "timeout" | "to" | "timed_out" | "time_out" | "deadline" | "dl" => Self::Ended(State::TimedOut),
+            "cancelled" | "canceled" | "ca" | "killed" | "preempted" | "pr" | "evicted" | "revoked" | "requeued"
+            | "rq" => Self::Ended(State::Cancelled),
+            "failed" | "f" | "fail" | "error" | "node_fail" | "nf" | "boot_fail" | "bf" | "out_of_memory"
+            | "out_of_me" | "oom" | "oomkilled" => Self::Ended(State::Failed),
+            "pending" | "pd" | "queued" | "waiting" | "held" => Self::Waiting,
+            "running" | "r" | "suspended" | "s" | "completing" | "cg" | "configuring" | "cf" | "resizing" | "rs" => {
+                Self::Running
+            }
+            code if code.parse::<i64>().is_ok() => Self::Ended(State::Failed),
+            _ => Self::Unknown(text.to_owned()),
+        }
+    }
+}
+
+pub(super) struct Line {
+    pub submission: Submission,
+    pub phase: Phase,
+    pub wait_s: f64,
+    /// How long it ran, or has run. Zero if it has not started.
+    pub ran_s: f64,
+    pub used: Usage,
+}
+
+impl Line {
+    /// A job with no name is called by its `number` in the list.
+    pub fn read(entry: &Entry, purpose: Purpose, number: usize) -> Result<Self> {
+        let (start_s, end_s) = (entry.time_s(Column::Start)?, entry.time_s(Column::End)?);
+        let mut submission = submission(entry, number)?;
+        submission.submit_s = entry.time_s(Column::Submit)?.or(start_s);
+        let stated_s = entry.seconds(Column::Duration)?.or(entry.seconds(Column::ElapsedRaw)?);
+        let ran_s = match stated_s
+            .or(entry.seconds(Column::Elapsed)?)
+            .or(start_s.zip(end_s).map(|(start_s, end_s)| end_s - start_s))
+        {
+            Some(ran_s) if ran_s < 0.0 => {
+                let error = InputError::new(
+                    "out_of_range",
+                    "the job ends before it starts",
+                    "correct the times, or give its duration",
+                );
+                return Err(entry.error(Column::End, error));
+            }
+            ran_s => ran_s.unwrap_or(0.0),
+        };
+        if purpose == Purpose::History && ran_s > 0.0 && submission.submit_s.is_none() {
+            return Err(entry.error(Column::Submit, InputError::new("missing_value", "submit is empty", "fill it in")));
+        }
+        // The end, where it is given, also covers time spent suspended: history must not learn of a job sooner.
+        let began_s = end_s.map(|end_s| end_s - ran_s).or(start_s);
+        let waited_s = began_s.zip(submission.submit_s).map(|(began_s, submit_s)| (began_s - submit_s).max(0.0));
+        let mut line = Self {
+            submission,
+            phase: entry.text(Column::State)?.map_or(Phase::Unstated, |state| Phase::of(&state)),
+            wait_s: entry.seconds(Column::Wait)?.or(waited_s).unwrap_or(0.0),
+            ran_s,
+            used: usage(entry)?,
+        };
+        if line.phase == Phase::Unstated && stated_s.is_none() && end_s.is_none() && entry.has(Column::Elapsed) {
+            // With no outcome in sight, `elapsed` is a history's duration and a live job's progress.
+            line.phase =
+                if purpose == Purpose::Predict || entry.has(Column::End) { Phase::Running } else { Phase::Unstated };
+        }
+        if entry.is_sacct {
+            sacct::add_usage(entry, &mut line)?;
+        }
+        line.submission.elapsed_s =
+            if line.phase == Phase::Running { entry.seconds(Column::Elapsed)?.unwrap_or(ran_s) } else { 0.0 };
+        Ok(line)
+    }
+
+    pub fn into_past_job(self) -> Option<PastJob> {
+        let state = match self.phase {
+            Phase::Waiting | Phase::Running => return None,
+            Phase::Unstated | Phase::Unknown(_) => State::Completed,
+            Phase::Ended(state) => state,
+        };
+        let Self { submission, wait_s, ran_s: duration_s, used, .. } = self;
+        (duration_s > 0.0).then_some(PastJob { submission, wait_s, duration_s, state, used })
+    }
+}
+
+fn submission(entry: &Entry, number: usize) -> Result<Submission> {
+    let mut job = if entry.is_sacct { sacct::job(entry)? } else { job(entry)? };
+    if job.name.is_empty() {
+        job.name = number.to_string();
+    }
+    let mut submission = Submission::new(job, entry.text(Column::User)?.unwrap_or_default(), None);
+    submission.project = entry.text(Column::Project)?.unwrap_or_default().into_owned();
+    let limit_s =
+        entry.seconds(Column::TimeLimitRaw)?.map(|minutes| minutes * 60.0).or(entry.seconds(Column::TimeLimit)?);
+    submission.time_limit_s = limit_s.filter(|&limit_s| limit_s > 0.0);
+    for (index, name) in entry.options.attributes.iter().enumerate() {
+        submission.attributes.extend(entry.attribute(index)?.map(|value| (name.clone(), value.into_owned())));
+    }
+    submission.validate().map_err(|error| entry.error(Column::TimeLimitRaw, error))?;
+    Ok(submission)
+}
+
+fn job(entry: &Entry) -> Result<Job> {
+    let job = Job { running: jobs::running(&entry.record)?, ..jobs::past_job(&entry.record)? };
+    // A trace may give a large job's GPUs as one number, more than any node has.
+    let mut checked = job.clone();
+    checked.gpus.count = checked.gpus.count.min(1);
+    validate_demands(&[checked]).map_err(|fault| {
+        let field = jobs::JOBS.fields.iter().copied().find(|field| field.name() == fault.field);
+        entry.record.error(field.unwrap_or(Field::Name), fault.error)
+    })?;
+    Ok(job)
+}
+
+fn usage(entry: &Entry) -> Result<Usage> {
+    let gpu_milli = entry.amount(Column::GpuUsed, Unit::Thousandths)?;
+    if gpu_milli > Some(WHOLE_GPU_MILLI) {
+        let error =
+            InputError::new("out_of_range", "gpu_used is above 1", "give the busy share of each GPU, as 0.35 or 35%");
+        return Err(entry.error(Column::GpuUsed, error));
+    }
+    Ok(Usage {
+        cpu_milli: entry.amount(Column::CpuUsed, Unit::Thousandths)?,
+        memory_mib: entry.amount(Column::MemoryUsed, Unit::Mib)?,
+        gpu_milli,
+        gpu_memory_mib: entry.amount(Column::GpuMemoryUsed, Unit::Mib)?,
+    })
+}
