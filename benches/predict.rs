@@ -23,12 +23,14 @@ fn main() {
         return println!("skipped: prediction, as SWARMFIT_DATA is not set");
     };
     let read = |file| read_trace(data.join(file), &TraceOptions::default()).unwrap().value;
-    let philly = read(PHILLY);
-    accuracy("philly", &philly);
-    accuracy("mira", &read(MIRA));
+    let (philly, mira) = (read(PHILLY), read(MIRA));
+    for (name, history) in [("philly", &philly), ("mira", &mira)] {
+        accuracy(name, history);
+        remaining_time(name, history);
+    }
 
     println!("\n{} threads", rayon::current_num_threads());
-    let train_s = train_and_predict(philly);
+    let train_s = train_and_predict(&philly);
     let Some(peer) = Peer::run(&data.join(PHILLY)) else {
         return println!("skipped: LightGBM and the kernels, as SWARMFIT_PYTHON is not set");
     };
@@ -70,12 +72,51 @@ fn accuracy(name: &str, history: &[PastJob]) {
     );
 }
 
-/// Returns the seconds of all of training, features included, on the jobs that the backtest trains on.
-fn train_and_predict(mut jobs: Vec<PastJob>) -> f64 {
-    let submit_s = |job: &PastJob| job.submission.submit_s.unwrap();
+fn submit_s(job: &PastJob) -> f64 {
+    job.submission.submit_s.unwrap()
+}
+
+fn end_s(job: &PastJob) -> f64 {
+    submit_s(job) + job.wait_s + job.duration_s
+}
+
+/// The jobs that the backtest trains on, and those that it tests.
+fn split(history: &[PastJob]) -> (Vec<PastJob>, Vec<PastJob>) {
+    let mut jobs = history.to_vec();
     jobs.sort_by(|a, b| submit_s(a).total_cmp(&submit_s(b)));
     let later = jobs.split_off(jobs.len() * 7 / 10);
-    jobs.retain(|job| submit_s(job) + job.duration_s < submit_s(&later[0]));
+    jobs.retain(|job| end_s(job) < submit_s(&later[0]));
+    (jobs, later)
+}
+
+/// Asks about each tested job that lasts an hour, at that moment, as a scheduler would.
+fn remaining_time(name: &str, history: &[PastJob]) {
+    const HOUR_S: f64 = 3_600.0;
+    let (known, mut later) = split(history);
+    let mut predictor = Predictor::train(&known, &[]).unwrap();
+    let mut ending: Vec<&PastJob> = history.iter().filter(|job| end_s(job) >= submit_s(&later[0])).collect();
+    ending.sort_by(|a, b| end_s(b).total_cmp(&end_s(a)));
+    let asked_s = |job: &PastJob| submit_s(job) + job.wait_s + HOUR_S;
+    later.retain(|job| job.duration_s > HOUR_S);
+    later.sort_by(|a, b| asked_s(a).total_cmp(&asked_s(b)));
+    let mut percent = [0.0; 3];
+    for job in &later {
+        while let Some(ended) = ending.pop_if(|other| end_s(other) < asked_s(job)) {
+            predictor.record(ended, None).unwrap();
+        }
+        let mut running = job.submission.clone();
+        running.elapsed_s = HOUR_S;
+        let left = predictor.predict(&running).unwrap().remaining_s.unwrap();
+        for (percent, bound_s) in percent.iter_mut().zip([left.p10, left.p50, left.p90]) {
+            *percent += 100.0 * f64::from(job.duration_s - HOUR_S <= bound_s) / later.len() as f64;
+        }
+    }
+    println!("{name:<8}after an hour, ended by their remaining p10, p50, p90: {percent:.1?}%");
+}
+
+/// Returns the seconds of all of training, features included, on the jobs that the backtest trains on.
+fn train_and_predict(history: &[PastJob]) -> f64 {
+    let (jobs, later) = split(history);
     let train_s = fastest(|| Predictor::train(&jobs, &[]).unwrap());
     let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
     let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).map_or("unknown", str::trim);

@@ -6,7 +6,7 @@
 use super::history::{Group, History, Key, Keys, WINDOW};
 use super::summary::{Summary, recent_median};
 use super::target::{Target, level};
-use super::{Basis, State, Submission};
+use super::{Basis, MAX_ATTRIBUTES, State, Submission};
 
 /// A group with fewer finished jobs than this is too little history to rest on.
 const ENOUGH_JOBS: u32 = 3;
@@ -17,6 +17,8 @@ const FIXED_CATEGORIES: usize = 3;
 /// The numbers of a row that has no attributes, and those that each attribute adds.
 const FIXED_NUMBERS: usize = 94;
 const NUMBERS_PER_ATTRIBUTE: usize = 2;
+
+const _: () = assert!(shape(MAX_ATTRIBUTES).0 + shape(MAX_ATTRIBUTES).1 <= super::forest::MAX_FEATURES);
 
 /// How many numbers and how many categories a row has.
 pub(super) const fn shape(attributes: usize) -> (usize, usize) {

@@ -56,46 +56,38 @@ impl Line {
     /// A job with no name is called by its `number` in the list.
     pub fn read(entry: &Entry, purpose: Purpose, number: usize) -> Result<Self> {
         let (start_s, end_s) = (entry.time_s(Column::Start)?, entry.time_s(Column::End)?);
+        let elapsed_s = entry.seconds(Column::ElapsedRaw)?.or(entry.seconds(Column::Elapsed)?);
+        let duration_s = entry.seconds(Column::Duration)?;
+        let ran_s =
+            duration_s.or(elapsed_s).or(start_s.zip(end_s).map(|(start_s, end_s)| end_s - start_s)).unwrap_or(0.0);
+        if ran_s < 0.0 {
+            let remedy = "correct the times, or give its duration";
+            return Err(
+                entry.error(Column::End, InputError::new("out_of_range", "the job ends before it starts", remedy))
+            );
+        }
+        let lacks_outcome = duration_s.or(end_s).is_none() && (entry.has(Column::End) || entry.has(Column::Duration));
+        let phase = match entry.text(Column::State)? {
+            Some(state) => Phase::of(&state),
+            None if lacks_outcome => Phase::Running,
+            None => Phase::Unstated,
+        };
         let mut submission = submission(entry, number)?;
         submission.submit_s = entry.time_s(Column::Submit)?.or(start_s);
-        let stated_s = entry.seconds(Column::Duration)?.or(entry.seconds(Column::ElapsedRaw)?);
-        let ran_s = match stated_s
-            .or(entry.seconds(Column::Elapsed)?)
-            .or(start_s.zip(end_s).map(|(start_s, end_s)| end_s - start_s))
-        {
-            Some(ran_s) if ran_s < 0.0 => {
-                let error = InputError::new(
-                    "out_of_range",
-                    "the job ends before it starts",
-                    "correct the times, or give its duration",
-                );
-                return Err(entry.error(Column::End, error));
-            }
-            ran_s => ran_s.unwrap_or(0.0),
-        };
         if purpose == Purpose::History && ran_s > 0.0 && submission.submit_s.is_none() {
             return Err(entry.error(Column::Submit, InputError::new("missing_value", "submit is empty", "fill it in")));
+        }
+        if purpose == Purpose::Predict && end_s.is_none() && !matches!(phase, Phase::Ended(_)) {
+            submission.elapsed_s = elapsed_s.unwrap_or(0.0);
         }
         // The end, where it is given, also covers time spent suspended: history must not learn of a job sooner.
         let began_s = end_s.map(|end_s| end_s - ran_s).or(start_s);
         let waited_s = began_s.zip(submission.submit_s).map(|(began_s, submit_s)| (began_s - submit_s).max(0.0));
-        let mut line = Self {
-            submission,
-            phase: entry.text(Column::State)?.map_or(Phase::Unstated, |state| Phase::of(&state)),
-            wait_s: entry.seconds(Column::Wait)?.or(waited_s).unwrap_or(0.0),
-            ran_s,
-            used: usage(entry)?,
-        };
-        if line.phase == Phase::Unstated && stated_s.is_none() && end_s.is_none() && entry.has(Column::Elapsed) {
-            // With no outcome in sight, `elapsed` is a history's duration and a live job's progress.
-            line.phase =
-                if purpose == Purpose::Predict || entry.has(Column::End) { Phase::Running } else { Phase::Unstated };
-        }
+        let wait_s = entry.seconds(Column::Wait)?.or(waited_s).unwrap_or(0.0);
+        let mut line = Self { submission, phase, wait_s, ran_s, used: usage(entry)? };
         if entry.is_sacct {
             sacct::add_usage(entry, &mut line)?;
         }
-        line.submission.elapsed_s =
-            if line.phase == Phase::Running { entry.seconds(Column::Elapsed)?.unwrap_or(ran_s) } else { 0.0 };
         Ok(line)
     }
 

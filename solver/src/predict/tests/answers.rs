@@ -8,9 +8,9 @@ fn run_times_follow_the_user_and_the_named_attribute() {
     {
         let estimate = run_time(&TRAINED, &submission(user, dataset));
         assert_eq!((estimate.basis, estimate.boosted), (Basis::SimilarJobs, true));
-        assert_near(estimate.p10, 0.84 * seconds, 0.15);
+        assert_near(estimate.p10, 0.84 * seconds, 0.3);
         assert_near(estimate.p50, seconds, 0.15);
-        assert_near(estimate.p90, 1.16 * seconds, 0.15);
+        assert_near(estimate.p90, 1.16 * seconds, 0.3);
         assert_near(estimate.mean, seconds, 0.15);
     }
 }

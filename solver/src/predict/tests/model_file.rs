@@ -25,7 +25,8 @@ fn a_version_1_file_still_means_the_same() {
         ("user-3", "large", [2457.49, 3357.48, 4199.61, 3590.24]),
         ("new", "small", [708.75, 2400.27, 12660.60, 2509.67]),
     ] {
-        let Estimate { p10, p50, p90, mean, .. } = run_time(&predictor, &submission(user, dataset));
+        let job = Submission { submit_s: Some(400_000.0), ..submission(user, dataset) };
+        let Estimate { p10, p50, p90, mean, .. } = run_time(&predictor, &job);
         [p10, p50, p90, mean].into_iter().zip(wanted).for_each(|(got, wanted)| assert_near(got, wanted, 1e-3));
     }
 }
