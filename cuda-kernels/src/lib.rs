@@ -33,5 +33,6 @@ modules! {
     HILBERT = "hilbert";
     PREDICT_TREES = "predict_trees";
     PROBE = "probe";
+    SWARM = "swarm";
     QUERY = "query";
 }

@@ -34,5 +34,6 @@ modules! {
     HILBERT = "hilbert";
     PREDICT_TREES = "predict_trees";
     PROBE = "probe";
+    SWARM = "swarm" + "swarm_cost" + "swarm_motion";
     QUERY = "query";
 }

@@ -19,6 +19,9 @@ mod engine;
 mod error;
 pub mod formats;
 pub mod hilbert;
+#[cfg(any(test, feature = "bench-support"))]
+#[doc(hidden)]
+pub mod measure;
 pub mod model;
 mod options;
 mod placing;
@@ -26,6 +29,10 @@ pub mod predict;
 pub mod query;
 mod solver;
 mod swarm;
+#[cfg(test)]
+mod testing;
+#[cfg(test)]
+mod tests;
 
 pub use error::{Error, InputError, Result};
 pub use options::{Options, Policy};

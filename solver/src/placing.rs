@@ -112,13 +112,21 @@ pub(crate) struct Placer<'a, C> {
     shapes: &'a Shapes,
     /// The shapes that are known to fit nowhere.
     refused: Vec<bool>,
+    /// Those refused since the last settlement, which may fit once an attempt is undone.
+    doubted: Vec<u32>,
     explainer: Explainer,
 }
 
 impl<'a, C: Chooser> Placer<'a, C> {
     pub fn new(fleet: &'a Fleet<'a>, shapes: &'a Shapes, room: &Room, chooser: C) -> Self {
         let engine = Engine { fleet, room: room.clone(), chooser };
-        Self { engine, shapes, refused: vec![false; shapes.len()], explainer: Explainer::default() }
+        Self {
+            engine,
+            shapes,
+            refused: vec![false; shapes.len()],
+            doubted: Vec::new(),
+            explainer: Explainer::default(),
+        }
     }
 
     /// Places each entry that fits, taking them by these positions.
@@ -136,18 +144,29 @@ impl<'a, C: Chooser> Placer<'a, C> {
     }
 
     fn place(&mut self, entry: &Entry, places: &mut Vec<Choice>) -> Result<(), u32> {
-        let refused = &mut self.refused[entry.shape as usize];
-        let placed =
-            if *refused { Err(0) } else { self.engine.place(self.shapes.get(entry.shape), entry.workers, places) };
-        *refused = placed == Err(0);
+        if self.refused[entry.shape as usize] {
+            return Err(0);
+        }
+        let placed = self.engine.place(self.shapes.get(entry.shape), entry.workers, places);
+        if placed == Err(0) {
+            self.refused[entry.shape as usize] = true;
+            self.doubted.push(entry.shape);
+        }
         placed
     }
 
     pub fn undo(&mut self, entries: &[Entry], attempt: &Attempt) {
         for (entry, places) in attempt.placed(entries) {
             places.iter().for_each(|&choice| self.engine.give_back(self.shapes.get(entry.shape), choice));
+            self.doubted.drain(..).for_each(|shape| self.refused[shape as usize] = false);
         }
-        entries.iter().for_each(|entry| self.refused[entry.shape as usize] = false);
+    }
+
+    /// Repeats an attempt that was undone.
+    pub fn redo(&mut self, entries: &[Entry], attempt: &Attempt) {
+        for (entry, places) in attempt.placed(entries) {
+            places.iter().for_each(|&choice| self.engine.take(self.shapes.get(entry.shape), choice));
+        }
     }
 
     /// Makes an attempt final, and appends each entry's outcome.
@@ -172,5 +191,6 @@ impl<'a, C: Chooser> Placer<'a, C> {
                 }
             });
         }
+        self.doubted.clear();
     }
 }

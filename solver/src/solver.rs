@@ -10,7 +10,7 @@ use crate::engine::fleet::{Fleet, ScanOrder};
 use crate::engine::room::Room;
 use crate::engine::rules::{BestFit, Fgd, FirstFit, Rule, Spread};
 use crate::hilbert::nearest::Nearest;
-use crate::model::{Job, Outcome, Problem};
+use crate::model::{Job, Outcome, Problem, validate_demands};
 use crate::placing::{Entry, Placed, Scene};
 use crate::swarm::{self, Budget, Tuning};
 use crate::{Options, Parameters, Policy, Result};
@@ -114,6 +114,7 @@ impl<'a> Solver<'a> {
     pub fn solve(&self, problem: &Problem) -> Result<Solution> {
         let (options, began) = (&self.options, Instant::now());
         options.validate()?;
+        validate_demands(self.history).map_err(|fault| fault.error)?;
         let order = if options.policy == Policy::Swarm { ScanOrder::Hardware } else { ScanOrder::Input };
         let scene = Scene::new(problem, self.history, Fleet::new(problem, order));
         let (Placed { outcomes, room }, tuning) = self.place(&scene, began)?;

@@ -16,7 +16,7 @@ pub(crate) struct Lanes {
     pub memory_mib: [i32; LANES],
     reach_milli: [i32; LANES],
     gpu_memory_mib: [i32; LANES],
-    /// The clock at the last change.
+    /// The clock at the last change. It starts at 1, so that 0 can mean "never seen".
     pub stamp: [i32; LANES],
     /// A bit for each lane, clear while it is an untouched twin.
     awake: u64,
@@ -28,7 +28,7 @@ impl Lanes {
         memory_mib: [0; LANES],
         reach_milli: [0; LANES],
         gpu_memory_mib: [0; LANES],
-        stamp: [0; LANES],
+        stamp: [1; LANES],
         awake: 0,
     };
 

@@ -3,26 +3,25 @@
 //! Each shape remembers the cheapest node of every block, and rescores only the blocks that have changed
 //! since it last came and that may have room for it.
 
-use fearless_simd::{Level, dispatch, i32x16, prelude::*};
+use fearless_simd::{Level, dispatch, i32x16, mask32x16, prelude::*};
 
-use super::board::{Board, LANES};
+use super::board::{Board, LANES, Lanes};
 use super::fleet::{Fleet, members};
 use super::room::Room;
 use super::rules::{self, Choice, Chooser, KEY_NODES, NO_KEY, Rule};
 use super::shapes::Shape;
 
-/// The key of a block that was passed over, and is still to be scored.
-const UNSCORED: i32 = NO_KEY - 1;
 /// The most memory for remembered keys. Shapes beyond it share their places.
 const CACHE_BYTES: usize = 32 << 20;
 /// A selector that few nodes match is cheaper to serve by scoring just those.
 const FEW_CANDIDATES: usize = 64;
-/// With more blocks than this to score, a job looks at a sample of them. Clusters of 2,048 nodes never have more.
-const MOST_BLOCKS: usize = KEY_NODES / LANES;
-/// The blocks changed by this many last placements are always in the sample: they hold the gaps worth filling.
-const RECENT_CHANGES: i32 = 128;
-/// The blocks that the sample takes at even steps across the cluster.
-const SPREAD_BLOCKS: usize = 32;
+/// Work on a cluster of more than [`KEY_NODES`] is rationed, in blocks scored: this much to start with, and this
+/// much more for each job. While the ration is spent, jobs make do with a sample.
+const FIRST_RATION: i64 = 1 << 21;
+const RATION_PER_JOB: i64 = 64;
+/// The sample is the blocks changed last, which hold the gaps worth filling, and some from across the cluster.
+const RECENT_BLOCKS: usize = 16;
+const SPREAD_BLOCKS: usize = 8;
 
 /// What one shape knew when it last came.
 #[derive(Default)]
@@ -39,8 +38,8 @@ pub(crate) struct Finder<R> {
     board: Board,
     memos: Vec<Memo>,
     most_memos: usize,
-    /// For each group of blocks, those to score for the job at hand.
-    pending: Vec<u64>,
+    ration: i64,
+    recent_blocks: [usize; RECENT_BLOCKS],
 }
 
 impl<R: Rule> Finder<R> {
@@ -49,7 +48,15 @@ impl<R: Rule> Finder<R> {
         let board = dispatch!(level, simd => Board::new(simd, fleet, room));
         let groups = board.maxima.len();
         let most_memos = CACHE_BYTES / (size_of::<Memo>() + groups * size_of::<[i32; LANES]>());
-        Self { rule, level, board, memos: Vec::new(), most_memos, pending: vec![0; groups] }
+        Self {
+            rule,
+            level,
+            board,
+            memos: Vec::new(),
+            most_memos,
+            ration: FIRST_RATION,
+            recent_blocks: [0; RECENT_BLOCKS],
+        }
     }
 
     pub fn board(&self) -> &Board {
@@ -61,88 +68,82 @@ impl<R: Rule> Finder<R> {
         self.board.reset_to(board);
     }
 
+    /// For tests of the sample.
+    #[cfg(test)]
+    pub fn with_ration_spent(self) -> Self {
+        Self { ration: i64::MIN / 2, ..self }
+    }
+
     #[inline(always)]
     fn cheapest<S: Simd>(&mut self, simd: S, fleet: &Fleet, room: &Room, shape: Shape) -> Option<usize> {
         let place = self.recall(shape.id);
-        let memo = &mut self.memos[place];
-        let mut pending_blocks = 0;
-        for ((maxima, keys), pending) in self.board.maxima.iter().zip(&mut memo.keys).zip(&mut self.pending) {
+        let (memo, blocks) = (&mut self.memos[place], &self.board.blocks);
+        for (group, (maxima, keys)) in self.board.maxima.iter().zip(&mut memo.keys).enumerate() {
+            let changed = maxima.changed_since(simd, memo.clock);
+            if changed == 0 {
+                continue;
+            }
             let known = i32x16::load_array_ref(simd, keys);
-            let changed = i32x16::load_array_ref(simd, &maxima.stamp).simd_gt(memo.clock);
-            let stale = changed | known.simd_eq(UNSCORED);
-            stale.select(i32x16::splat(simd, NO_KEY), known).store_array(keys);
-            *pending = stale.to_bitmask();
-            if *pending != 0 {
-                *pending &= maxima.promising(simd, shape);
-                pending_blocks += pending.count_ones() as usize;
+            mask32x16::from_bitmask(simd, changed).select(i32x16::splat(simd, NO_KEY), known).store_array(keys);
+            for lane in members(changed & maxima.promising(simd, shape)) {
+                keys[lane] = score(simd, &mut self.rule, fleet, room, shape, blocks, group * LANES + lane);
+                self.ration -= 1;
             }
         }
         memo.clock = self.board.clock;
-        if pending_blocks > MOST_BLOCKS {
-            return self.cheapest_of_sample(simd, fleet, room, shape, place, pending_blocks);
-        }
-        for group in 0..self.pending.len() {
-            for lane in members(self.pending[group]) {
-                self.score(simd, fleet, room, shape, place, group * LANES + lane);
-            }
-        }
-        least(simd, &self.memos[place].keys)
+        self.ration -= memo.keys.len() as i64 / 8;
+        least(simd, &memo.keys)
     }
 
-    /// Bounds the work of one job on a large cluster. It goes on past the sample until some node fits.
+    /// The cheapest node of a few blocks, if the shape fits any of them.
     #[inline(always)]
-    fn cheapest_of_sample<S: Simd>(
-        &mut self,
-        simd: S,
-        fleet: &Fleet,
-        room: &Room,
-        shape: Shape,
-        place: usize,
-        pending_blocks: usize,
-    ) -> Option<usize> {
-        let step = pending_blocks / SPREAD_BLOCKS;
-        let mut countdown = if R::FIRST_NODE_WINS { usize::MAX } else { self.board.clock as usize % step };
-        let recent_clock = if R::FIRST_NODE_WINS { i32::MAX } else { (self.board.clock - RECENT_CHANGES).max(1) };
-        let mut found = false;
-        for group in 0..self.pending.len() {
-            let recent = self.board.maxima[group].changed_since(simd, recent_clock);
-            for lane in members(self.pending[group]) {
-                countdown = countdown.checked_sub(1).unwrap_or(step - 1);
-                if countdown == 0 || recent >> lane & 1 == 1 {
-                    found |= self.score(simd, fleet, room, shape, place, group * LANES + lane);
-                    self.pending[group] ^= 1 << lane;
+    fn cheapest_of_sample<S: Simd>(&mut self, simd: S, fleet: &Fleet, room: &Room, shape: Shape) -> Option<usize> {
+        let (Board { blocks, maxima, clock }, mut best) = (&self.board, (NO_KEY, 0));
+        let mut sample = [0; RECENT_BLOCKS + SPREAD_BLOCKS];
+        sample[..RECENT_BLOCKS].copy_from_slice(&self.recent_blocks);
+        let stretch = maxima.len() / SPREAD_BLOCKS;
+        for (part, block) in sample[RECENT_BLOCKS..].iter_mut().enumerate() {
+            // One block from each stretch of the cluster, from a point that moves with the clock.
+            for step in 0..=stretch {
+                let group = (part * stretch + (*clock as usize + step) % (stretch + 1)) % maxima.len();
+                if let Some(lane) = members(maxima[group].promising(simd, shape)).next() {
+                    *block = group * LANES + lane;
+                    break;
                 }
             }
         }
-        for group in 0..self.pending.len() {
-            while !found && self.pending[group] != 0 {
-                let lane = self.pending[group].trailing_zeros() as usize;
-                found = self.score(simd, fleet, room, shape, place, group * LANES + lane);
-                self.pending[group] ^= 1 << lane;
-            }
-            let keys = &mut self.memos[place].keys[group];
-            let passed_over = fearless_simd::mask32x16::from_bitmask(simd, self.pending[group]);
-            passed_over.select(i32x16::splat(simd, UNSCORED), i32x16::load_array_ref(simd, keys)).store_array(keys);
+        for block in sample {
+            best = best.min((score(simd, &mut self.rule, fleet, room, shape, blocks, block), block));
         }
-        least(simd, &self.memos[place].keys)
+        (best.0 != NO_KEY).then(|| best.1 * LANES + best.0 as usize % LANES)
     }
 
-    /// Scores a block, and says whether the shape fits there.
+    /// The first node where the shape fits.
     #[inline(always)]
-    fn score<S: Simd>(
-        &mut self,
-        simd: S,
-        fleet: &Fleet,
-        room: &Room,
-        shape: Shape,
-        place: usize,
-        block: usize,
-    ) -> bool {
-        let nodes = &self.board.blocks[block];
-        let lanes = nodes.promising(simd, shape);
-        let key = if lanes == 0 { NO_KEY } else { self.rule.least_key(simd, fleet, room, shape, block, nodes, lanes) };
-        self.memos[place].keys[block / LANES][block % LANES] = key;
-        key != NO_KEY
+    fn first<S: Simd>(&mut self, simd: S, fleet: &Fleet, room: &Room, shape: Shape) -> Option<usize> {
+        for (group, maxima) in self.board.maxima.iter().enumerate() {
+            for block in members(maxima.promising(simd, shape)).map(|lane| group * LANES + lane) {
+                let key = score(simd, &mut self.rule, fleet, room, shape, &self.board.blocks, block);
+                if key != NO_KEY {
+                    return Some(block * LANES + key as usize % LANES);
+                }
+            }
+        }
+        None
+    }
+
+    #[inline(always)]
+    fn find<S: Simd>(&mut self, simd: S, fleet: &Fleet, room: &Room, shape: Shape) -> Option<usize> {
+        self.ration += RATION_PER_JOB;
+        if self.ration < 0 && fleet.len() > KEY_NODES {
+            if R::FIRST_NODE_WINS {
+                return self.first(simd, fleet, room, shape);
+            }
+            if let Some(node) = self.cheapest_of_sample(simd, fleet, room, shape) {
+                return Some(node);
+            }
+        }
+        self.cheapest(simd, fleet, room, shape)
     }
 
     /// The place of the shape's memo, which is blank if another shape had it.
@@ -155,9 +156,26 @@ impl<R: Rule> Finder<R> {
         let memo = &mut self.memos[place];
         if memo.shape != shape || memo.keys.is_empty() {
             (memo.shape, memo.clock) = (shape, 0);
-            memo.keys.resize(self.pending.len(), [NO_KEY; LANES]);
+            memo.keys.resize(self.board.maxima.len(), [NO_KEY; LANES]);
         }
         place
+    }
+}
+
+/// The least key of a block.
+#[inline(always)]
+fn score<S: Simd>(
+    simd: S,
+    rule: &mut impl Rule,
+    fleet: &Fleet,
+    room: &Room,
+    shape: Shape,
+    blocks: &[Lanes],
+    block: usize,
+) -> i32 {
+    match blocks[block].promising(simd, shape) {
+        0 => NO_KEY,
+        lanes => rule.least_key(simd, fleet, room, shape, block, &blocks[block], lanes),
     }
 }
 
@@ -166,13 +184,13 @@ impl<R: Rule> Finder<R> {
 fn least<S: Simd>(simd: S, keys: &[[i32; LANES]]) -> Option<usize> {
     let mut best: Option<(i32, usize)> = None;
     for (span, groups) in keys.chunks(KEY_NODES / LANES / LANES).enumerate() {
-        let mut lanes = i32x16::splat(simd, UNSCORED);
+        let mut lanes = i32x16::splat(simd, NO_KEY);
         for group in groups {
             lanes = lanes.min(i32x16::load_array_ref(simd, group));
         }
         let key = lanes.reduce_min();
         let (cost, offset) = rules::split_key(key);
-        if key < UNSCORED && best.is_none_or(|(least, _)| cost < least) {
+        if key != NO_KEY && best.is_none_or(|(least, _)| cost < least) {
             best = Some((cost, span * KEY_NODES + offset));
         }
     }
@@ -184,12 +202,16 @@ impl<R: Rule> Chooser for Finder<R> {
         if let Some(few) = shape.demand.candidates(fleet).filter(|nodes| nodes.len() <= FEW_CANDIDATES) {
             return rules::cheapest_of(&self.rule, fleet, room, shape, few.iter().map(|&node| node as usize));
         }
-        let node = dispatch!(self.level, simd => self.cheapest(simd, fleet, room, shape))?;
+        let node = dispatch!(self.level, simd => self.find(simd, fleet, room, shape))?;
         Some(Choice { node, gpus: self.rule.gpus(fleet, room, node, shape) })
     }
 
     fn node_changed(&mut self, fleet: &Fleet, room: &Room, node: usize) {
         self.rule.node_changed(fleet, room, node);
+        if fleet.len() > KEY_NODES && !self.recent_blocks.contains(&(node / LANES)) {
+            self.recent_blocks.rotate_right(1);
+            self.recent_blocks[0] = node / LANES;
+        }
         dispatch!(self.level, simd => self.board.update(simd, fleet, room, node));
     }
 }

@@ -38,7 +38,10 @@ pub(super) fn idle_capacity(fleet: &Fleet, node: usize, shape: Shape, most: u32)
         let seats = fleet.cards_of(node).iter().map(|card| seats(card, Slot::idle(card), demand).min(workers));
         seats.map(u64::from).sum::<u64>() >= u64::from(workers) * u64::from(demand.count)
     };
-    let (mut low, mut high) = (0, most);
+    if most == 0 || !seated(1) {
+        return 0;
+    }
+    let (mut low, mut high) = (1, most);
     while low < high {
         let middle = high - (high - low) / 2;
         (low, high) = if seated(middle) { (middle, high) } else { (low, middle - 1) };

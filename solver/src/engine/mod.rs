@@ -9,6 +9,8 @@ pub(crate) mod reasons;
 pub(crate) mod room;
 pub(crate) mod rules;
 pub(crate) mod shapes;
+#[cfg(test)]
+mod tests;
 
 use self::fleet::Fleet;
 use self::room::Room;
@@ -50,8 +52,9 @@ impl<C: Chooser> Engine<'_, C> {
         Ok(())
     }
 
+    /// Books a worker where it is known to fit.
     #[inline]
-    fn take(&mut self, shape: Shape, choice: Choice) {
+    pub fn take(&mut self, shape: Shape, choice: Choice) {
         self.room.take(self.fleet, choice.node, shape, choice.gpus);
         self.chooser.node_changed(self.fleet, &self.room, choice.node);
     }

@@ -5,7 +5,7 @@ use super::row::{Hit, Ranking, Row};
 use super::*;
 use crate::check::check;
 use crate::model::{Device, GpuRequest, Job, Node, Outcome, Problem};
-use crate::query::tests::random_problem;
+use crate::testing::random_problem;
 use crate::{Options, Policy, Solver};
 
 fn random_row(rng: &mut Rng) -> Row {

@@ -18,7 +18,7 @@ mod gpu;
 mod options;
 mod scoring;
 #[cfg(test)]
-pub(crate) mod tests;
+mod tests;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};

@@ -1,6 +1,5 @@
 //! What makes one placement better than another.
 
-use super::knob;
 use super::workload::Workload;
 use crate::engine::fleet::Fleet;
 use crate::engine::room::Room;
@@ -28,7 +27,7 @@ impl Fitness {
 
 /// What one worker is worth. The extra one prefers more jobs to fewer.
 pub(super) fn worth(workload: &Workload, shape: Shape) -> u32 {
-    if shape.demand.count == 0 { knob("CPUWORTH", CPU_ONLY_WORTH as i32) as u32 } else { workload.gpu_milli(shape) + 1 }
+    if shape.demand.count == 0 { CPU_ONLY_WORTH } else { workload.gpu_milli(shape) + 1 }
 }
 
 /// How many workers with no GPU must be placed for none to count as starved.

@@ -3,6 +3,8 @@
 mod classes;
 mod cpu;
 mod fitness;
+mod gpu;
+mod image;
 mod motion;
 mod order;
 mod parameters;
@@ -12,14 +14,13 @@ mod search;
 mod space;
 mod start;
 mod task;
+#[cfg(test)]
+mod tests;
+mod waste;
 mod workload;
 
+#[cfg(any(test, feature = "bench-support"))]
+pub(crate) use classes::Classes;
 pub use parameters::Parameters;
 pub(crate) use policy::{Tuning, place};
 pub(crate) use search::Budget;
-
-pub(crate) fn knob(name: &str, default: i32) -> i32 {
-    static ALL: std::sync::LazyLock<std::collections::BTreeMap<String, i32>> =
-        std::sync::LazyLock::new(|| std::env::vars().filter_map(|(k, v)| Some((k, v.parse().ok()?))).collect());
-    ALL.get(name).copied().unwrap_or(default)
-}

@@ -1,11 +1,16 @@
 //! How particles move. `swarm.cu` and `swarm.wgsl` do the same, bit for bit.
 
 use super::fitness::Fitness;
-use super::knob;
+
 use super::space::Axis;
 
 /// The leader is the best of this many particles drawn at random.
 const RIVALS: u32 = 16;
+/// In 256ths: 0.6 of the velocity is kept, and each pull is up to 1.4 of the distance.
+const INERTIA: i32 = 154;
+const PULL: u32 = 359;
+/// This many dimensions in 256 get a random kick at each step, so that the swarm never settles.
+const KICKS: u32 = 8;
 
 /// A bijective scrambler of 32 bits.
 fn mix(mut word: u32) -> u32 {
@@ -56,7 +61,7 @@ pub(super) fn leader(stream: Stream, particle: usize, best: &[Fitness]) -> usize
     rivals.fold(particle, |leader, rival| if best[rival] > best[leader] { rival } else { leader })
 }
 
-/// One step: inertia 0.6 and pulls of up to 1.4, in 256ths, and now and then a kick that keeps the swarm from settling.
+/// One step, pulled towards the particle's own best position and its leader's.
 pub(super) fn advance(
     stream: Stream,
     axes: &[Axis],
@@ -65,15 +70,14 @@ pub(super) fn advance(
     position: &mut [i32],
     velocity: &mut [i32],
 ) {
-    let (kick, size, inertia) = (knob("KICK", 2) as u32, knob("KSIZE", 4), knob("INERTIA", 154));
     for (dimension, axis) in axes.iter().enumerate() {
         let (bits, at) = (stream.draw(dimension as u32), position[dimension]);
-        let pull = |bits: u32, target: i32| (((bits & 255) * 359) >> 8) as i32 * (target - at);
+        let pull = |bits: u32, target: i32| (((bits & 255) * PULL) >> 8) as i32 * (target - at);
         let mut speed =
-            (inertia * velocity[dimension] + pull(bits, own[dimension]) + pull(bits >> 8, leader[dimension]) + 128)
+            (INERTIA * velocity[dimension] + pull(bits, own[dimension]) + pull(bits >> 8, leader[dimension]) + 128)
                 >> 8;
-        if bits >> 26 < kick {
-            speed += scatter(bits >> 16, axis.spread * size / 4);
+        if bits >> 24 < KICKS {
+            speed += scatter(bits >> 14, axis.spread);
         }
         position[dimension] = (at + speed).clamp(axis.least, axis.most);
         velocity[dimension] = position[dimension] - at;

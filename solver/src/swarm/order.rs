@@ -1,11 +1,13 @@
 //! The order in which a batch is placed. Similar jobs form a group, and a particle holds one key for each.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
 use super::workload::Workload;
 use crate::engine::shapes::Shape;
+use crate::model::WHOLE_GPU_MILLI;
 
 pub(super) const MOST_GROUPS: usize = 256;
 /// At this coarseness there are always fewer than [`MOST_GROUPS`].
@@ -53,11 +55,19 @@ impl Group {
         }
     }
 
-    /// The key before tuning; lower goes first. Jobs with few places go early, then large before small.
-    pub fn starting_key(&self) -> i32 {
-        let size = self.part_milli + 250 * self.gpus.clamp(1, 8).ilog2();
-        let cpu = if self.gpus == 0 { crate::swarm::knob("CPUKEY", 0) } else { 0 };
-        cpu - size as i32 - crate::swarm::knob("NARROW", 1000) * i32::from(self.narrowness.min(8))
+    /// The key before tuning; lower goes first. Jobs with few places go early. Then come whole GPUs, large shares
+    /// by how little they waste, small shares to fill the gaps, and jobs with no GPU.
+    fn starting_key(&self, waste: &[i32]) -> i32 {
+        let (part, whole) = (self.part_milli as i32, WHOLE_GPU_MILLI as i32);
+        let by_size = if part == whole {
+            -2000 - 250 * self.gpus.ilog2() as i32
+        } else if 3 * part > whole {
+            let gap = whole % part;
+            -1200 + (400 * waste[gap as usize] / (whole - gap)).clamp(0, 800)
+        } else {
+            -part
+        };
+        by_size - 1000 * i32::from(self.narrowness.min(8))
     }
 }
 
@@ -70,7 +80,7 @@ pub(super) struct Order {
 
 impl Order {
     /// The finest grouping of the workload that a particle can hold, with this order's keys where they apply.
-    pub fn regrouped(&self, workload: &Workload) -> Self {
+    pub fn regrouped(&self, workload: &Workload, waste: &[i32]) -> Self {
         let few_groups = |coarseness: u8| {
             let mut groups = BTreeSet::new();
             let fits = workload.shapes.iter().all(|&(shape, _)| {
@@ -81,7 +91,9 @@ impl Order {
         };
         let finest = if self.keys.is_empty() { 0 } else { self.coarseness };
         let (coarseness, groups) = (finest..=COARSEST).find_map(few_groups).expect("the coarsest groups are few");
-        let key = |group: Group| if coarseness == self.coarseness { self.key(group) } else { group.starting_key() };
+        let known = |group: Group| self.position(group).filter(|_| coarseness == self.coarseness);
+        let key =
+            |group: Group| known(group).map_or_else(|| group.starting_key(waste), |position| self.keys[position].1);
         Self { coarseness, keys: groups.into_iter().map(|group| (group, key(group))).collect() }
     }
 
@@ -89,19 +101,15 @@ impl Order {
         self.keys.binary_search_by_key(&group, |entry| entry.0).ok()
     }
 
-    fn key(&self, group: Group) -> i32 {
-        self.position(group).map_or_else(|| group.starting_key(), |position| self.keys[position].1)
-    }
-
-    /// Sorts shapes into placing order.
-    pub fn rank(&self, workload: &Workload, shape: Shape) -> (i32, Group, impl Ord + use<>) {
-        let group = Group::new(workload, shape, self.coarseness);
-        (self.key(group), group, within_group(workload, shape))
+    /// Sorts the shapes of the workload that this order was regrouped for into placing order.
+    pub fn rank(&self, workload: &Workload, shape: Shape) -> impl Ord + use<> {
+        let position = self.position(Group::new(workload, shape, self.coarseness));
+        (position.map(|position| self.keys[position].1), position, awkward_first(workload, shape))
     }
 }
 
-/// Sorts the shapes of one group into placing order.
-pub(super) fn within_group(workload: &Workload, shape: Shape) -> impl Ord + use<> {
+/// Sorts the shapes of one group or one window: narrow before wide, then large before small.
+pub(super) fn awkward_first(workload: &Workload, shape: Shape) -> impl Ord + use<> {
     let exact = Group::new(workload, shape, 0);
-    (exact.starting_key(), -shape.cpu_milli, -shape.memory_mib, shape.id)
+    (Reverse((exact.narrowness, exact.gpus * exact.part_milli, exact.cpu_milli, exact.memory_mib)), shape.id)
 }

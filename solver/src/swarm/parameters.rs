@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::classes::{Classes, GpuClass, NodeType};
 use super::order::{COARSEST, Group, MOST_GROUPS, MOST_KEY, Order};
 use super::space::{MOST_BIAS, MOST_PRICE, MOST_WASTE, SCALARS};
+use super::workload::Workload;
 use crate::InputError;
 use crate::engine::rules::tuned::{KINDS, LEVELS, Weights};
 
@@ -75,6 +76,16 @@ impl Parameters {
             biases: biases.map(|(node, &by_kind)| Bias { node: node.clone(), by_kind }).collect(),
             order,
         }
+    }
+
+    /// The same, with an order key for each group of this queue.
+    pub(super) fn regrouped(self, queue: &Workload) -> Self {
+        Self { order: self.order.regrouped(queue, &self.waste), ..self }
+    }
+
+    /// The same, for jobs in their input order.
+    pub(super) fn unordered(&self) -> Self {
+        Self { order: Order::default(), ..self.clone() }
     }
 
     /// The weights for a fleet. A class or a type that the parameters do not know costs nothing.

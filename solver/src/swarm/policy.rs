@@ -3,11 +3,11 @@
 use std::time::{Duration, Instant};
 
 use super::classes::Classes;
-use super::fitness::{self, Takings};
+use super::fitness::{self, Fitness, Takings};
 use super::motion::Stream;
-use super::order::Order;
+use super::order::{Order, awkward_first};
 use super::parameters::Parameters;
-use super::search::{self, Budget, Found};
+use super::search::{self, Budget};
 use super::task::Task;
 use super::workload::{Inventory, Workload};
 use super::{sample, start};
@@ -16,6 +16,7 @@ use crate::engine::finder::Finder;
 use crate::engine::room::Room;
 use crate::engine::rules::Chooser;
 use crate::engine::rules::tuned::Tuned;
+use crate::engine::shapes::Shape;
 use crate::placing::{Attempt, Entry, Placed, Placer, Scene};
 use crate::{Result, Search};
 
@@ -39,9 +40,17 @@ pub(crate) fn place(scene: &Scene, saved: Option<&Parameters>, budget: Budget) -
     }
 }
 
+/// A whole queue, placed under the full rules.
+pub(super) struct Trial<'a> {
+    pub fitness: Fitness,
+    placer: Placer<'a, Finder<Tuned<'a>>>,
+    attempt: Attempt,
+    parameters: Parameters,
+}
+
 pub(super) struct Policy<'a> {
     scene: &'a Scene<'a>,
-    pub classes: Classes,
+    classes: Classes,
     inventory: Inventory,
 }
 
@@ -51,7 +60,7 @@ impl<'a> Policy<'a> {
         Self { scene, inventory: Inventory::new(&scene.fleet, &classes), classes }
     }
 
-    fn workload<'e>(&self, entries: impl IntoIterator<Item = &'e Entry<'e>>) -> Workload<'a> {
+    pub fn workload<'e>(&self, entries: impl IntoIterator<Item = &'e Entry<'e>>) -> Workload<'a> {
         Workload::new(&self.scene.fleet, &self.inventory, self.scene.tally(entries))
     }
 
@@ -82,34 +91,42 @@ impl<'a> Policy<'a> {
         Task::new(fleet, sample, start, None)
     }
 
-    fn batch(&self, saved: Option<&Parameters>, budget: Budget) -> Result<(Placed, Tuning)> {
-        let (Scene { fleet, room, shapes, waiting, .. }, began) = (self.scene, Instant::now());
-        let queue = self.workload(waiting);
-        let mut start = saved.cloned().unwrap_or_else(|| self.untuned(waiting));
-        start.order = start.order.regrouped(&queue);
-        let waste = start.weights(&self.classes).waste;
-        let trial = |parameters: Parameters| {
-            let mut placer = Placer::new(fleet, shapes, room, self.chooser(room, &parameters));
-            let attempt = placer.attempt(waiting, self.sorted(waiting, &queue, &parameters.order));
-            let fitness = self.takings(&queue, waiting, &attempt);
-            (
-                fitness.fitness(fitness::cpu_only_due(&queue), &waste, fleet, &placer.engine.room),
-                placer,
-                attempt,
-                parameters,
-            )
+    /// Places the whole queue in the parameters' order or, if they have none, the input's. `waste` judges tidiness.
+    pub fn trial(&self, queue: &Workload, parameters: Parameters, waste: &[i32]) -> Trial<'_> {
+        let Scene { fleet, room, shapes, waiting, .. } = self.scene;
+        let mut placer = Placer::new(fleet, shapes, room, self.chooser(room, &parameters));
+        let attempt = match parameters.order.keys.is_empty() {
+            true => placer.as_they_come(waiting),
+            false => placer.attempt(waiting, self.sorted(waiting, |shape| parameters.order.rank(queue, shape))),
         };
-        let mut best = trial(start);
-        // The same again for the tuned parameters, and as much for the reasons and the figures.
+        let takings = self.takings(queue, waiting, &attempt);
+        let fitness = takings.fitness(fitness::cpu_only_due(queue), waste, fleet, &placer.engine.room);
+        Trial { fitness, placer, attempt, parameters }
+    }
+
+    fn batch(&self, saved: Option<&Parameters>, budget: Budget) -> Result<(Placed, Tuning)> {
+        let (waiting, began) = (&self.scene.waiting, Instant::now());
+        let queue = self.workload(waiting);
+        let untuned = self.untuned(waiting);
+        let waste = untuned.weights(&self.classes).waste;
+        let start = saved.cloned().unwrap_or(untuned).regrouped(&queue);
+        // The input's own order mixes the shapes, which often suits costs that were not tuned on this queue.
+        let mut best = self.trial(&queue, start.unordered(), &waste);
+        // As much again for each of two more trials, and for the reasons and the figures.
         let budget = budget.keeping_back(began.elapsed() * 3);
-        let Found { parameters, search, backend } =
-            search::search(|| self.batch_task(&best.3, budget.options.seed), budget)?;
-        if let Some(tuned) = parameters.map(trial).filter(|tuned| tuned.0 > best.0) {
-            best = tuned;
+        let found = search::search(|| self.batch_task(&start, budget.options.seed), budget)?;
+        let order_is_tried = found.search.steps > 0 || saved.is_some_and(|saved| !saved.order.keys.is_empty());
+        let unordered = found.parameters.as_ref().map(Parameters::unordered);
+        for parameters in unordered.into_iter().chain(found.parameters.or(order_is_tried.then_some(start))) {
+            best = std::cmp::max_by_key(best, self.trial(&queue, parameters, &waste), |trial| trial.fitness);
         }
-        let ((_, mut placer, attempt, parameters), mut outcomes) = (best, Vec::with_capacity(waiting.len()));
+        let Trial { mut placer, attempt, parameters, .. } = best;
+        let mut outcomes = Vec::with_capacity(waiting.len());
         placer.settle(waiting, &attempt, &mut outcomes);
-        Ok((Placed { outcomes, room: placer.engine.room }, Tuning { parameters, search, backend }))
+        Ok((
+            Placed { outcomes, room: placer.engine.room },
+            Tuning { parameters, search: found.search, backend: found.backend },
+        ))
     }
 
     fn online(&self, window: usize, saved: Option<&Parameters>, budget: Budget) -> Result<(Placed, Tuning)> {
@@ -133,31 +150,28 @@ impl<'a> Policy<'a> {
         Ok((placed, Tuning { parameters, search: found.search, backend: found.backend }))
     }
 
-    /// Places a window with its awkward jobs first, or as it came if that places more.
+    /// Places a window as it came or, if that leaves jobs out, with its awkward jobs first where that places more.
     fn arrange(&self, placer: &mut Placer<impl Chooser>, entries: &[Entry]) -> Attempt {
-        if entries.len() == 1 {
-            return placer.as_they_come(entries);
+        let plain = placer.as_they_come(entries);
+        if entries.len() == 1 || plain.is_complete() {
+            return plain;
         }
+        placer.undo(entries, &plain);
         let window = self.workload(entries);
-        let sorted = self.sorted(entries, &window, &Order::default());
-        let first = placer.attempt(entries, sorted.iter().copied());
-        if first.is_complete() {
-            return first;
-        }
-        placer.undo(entries, &first);
-        let second = placer.as_they_come(entries);
+        let sorted = placer.attempt(entries, self.sorted(entries, |shape| awkward_first(&window, shape)));
         let worth = |attempt| self.takings(&window, entries, attempt).worth(fitness::cpu_only_due(&window));
-        if worth(&second) >= worth(&first) {
-            return second;
+        if worth(&sorted) > worth(&plain) {
+            return sorted;
         }
-        placer.undo(entries, &second);
-        placer.attempt(entries, sorted)
+        placer.undo(entries, &sorted);
+        placer.redo(entries, &plain);
+        plain
     }
 
     /// The entries' positions in placing order.
-    fn sorted(&self, entries: &[Entry], workload: &Workload, order: &Order) -> Vec<usize> {
+    fn sorted<K: Ord>(&self, entries: &[Entry], rank: impl Fn(Shape) -> K) -> Vec<usize> {
         let mut positions: Vec<usize> = (0..entries.len()).collect();
-        positions.sort_by_cached_key(|&at| order.rank(workload, self.scene.shapes.get(entries[at].shape)));
+        positions.sort_by_cached_key(|&at| rank(self.scene.shapes.get(entries[at].shape)));
         positions
     }
 

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::cpu::CpuSwarm;
 use super::fitness::Fitness;
+use super::gpu::GpuSwarm;
 use super::motion::Stream;
 use super::task::Task;
 use crate::backend::{self, Backend, Processor};
@@ -99,7 +100,7 @@ pub(super) fn search<'a>(task: impl FnOnce() -> Task<'a>, budget: Budget) -> Res
     let (position, steps) = match &processor {
         _ if steps == 0 => (None, 0),
         Processor::Cpu => run(&mut CpuSwarm::new(task, stream, particles), task, steps, budget)?,
-        Processor::Gpu(_gpu) => run(&mut CpuSwarm::new(task, stream, particles), task, steps, budget)?,
+        Processor::Gpu(gpu) => run(&mut GpuSwarm::new(gpu, task, stream, particles)?, task, steps, budget)?,
     };
     let parameters = position.filter(|position| task.beats_start(position)).map(|position| task.parameters(&position));
     Ok(Found { parameters, search: Search { seed: options.seed, particles, steps }, backend: processor.backend() })
@@ -135,9 +136,6 @@ fn run(swarm: &mut dyn Swarm, task: &Task, steps: u32, budget: Budget) -> Result
         if budget.options.steps.is_none() && budget.deadline.is_some() && finished - last_gain >= patience {
             break;
         }
-    }
-    if std::env::var("TRACE").is_ok() {
-        eprintln!("fitness {best:?} last gain {last_gain} of {finished} in {:?}", started.elapsed());
     }
     Ok((best_particle.map(|particle| swarm.best_position(particle)).transpose()?, finished))
 }

@@ -3,7 +3,6 @@
 //! A particle is: an offset to the waste table for each hundredth of a GPU, the [`SCALARS`], a price for each
 //! class, the biases of each type, and a key for each group. The bounds keep every kernel within 31 bits.
 
-use super::knob;
 use super::order::MOST_KEY;
 use crate::engine::rules::tuned::{LEVELS, Stranding, Weights};
 
@@ -11,6 +10,13 @@ pub(super) const WASTE_OFFSETS: usize = 100;
 pub(super) const MOST_WASTE: i32 = 16_000;
 pub(super) const MOST_PRICE: i32 = 16_000;
 pub(super) const MOST_BIAS: i32 = 16_000;
+
+/// How far the first particles scatter. Where the order is fixed, more of the gain must come from the waste table.
+const WASTE_SPREAD_ONLINE: i32 = 400;
+const WASTE_SPREAD_BATCH: i32 = 150;
+const PRICE_SPREAD: i32 = 200;
+const BIAS_SPREAD: i32 = 300;
+const KEY_SPREAD: i32 = 400;
 
 /// A weight of which there is only one.
 pub(super) struct Scalar {
@@ -74,9 +80,10 @@ pub(super) struct Space {
 
 impl Space {
     /// The space around these weights and order keys.
-    pub fn new(start: &Weights, keys: impl Iterator<Item = i32>) -> Self {
+    pub fn new(start: &Weights, keys: impl ExactSizeIterator<Item = i32>) -> Self {
+        let waste_spread = if keys.len() == 0 { WASTE_SPREAD_ONLINE } else { WASTE_SPREAD_BATCH };
         let around = |spread: i32, most: i32| move |start: i32| Axis { start, spread, least: -most, most };
-        let mut axes = vec![around(knob("SWASTE", 150), MOST_WASTE)(0); WASTE_OFFSETS];
+        let mut axes = vec![around(waste_spread, MOST_WASTE)(0); WASTE_OFFSETS];
         axes.extend(SCALARS.iter().zip(scalars(start)).map(|(&Scalar { least, most, spread, .. }, start)| Axis {
             start,
             spread: if spread == 0 { start / 2 } else { spread },
@@ -84,11 +91,11 @@ impl Space {
             most,
         }));
         let first_price = axes.len();
-        axes.extend(start.prices.iter().copied().map(around(knob("SPRICE", 200), MOST_PRICE)));
+        axes.extend(start.prices.iter().copied().map(around(PRICE_SPREAD, MOST_PRICE)));
         let first_bias = axes.len();
-        axes.extend(start.biases.iter().copied().map(around(knob("SBIAS", 300), MOST_BIAS)));
+        axes.extend(start.biases.iter().copied().map(around(BIAS_SPREAD, MOST_BIAS)));
         let first_key = axes.len();
-        axes.extend(keys.map(around(knob("SKEY", 400), MOST_KEY)));
+        axes.extend(keys.map(around(KEY_SPREAD, MOST_KEY)));
         Self { axes, waste: start.waste.clone(), first_price, first_bias, first_key }
     }
 

@@ -1,14 +1,18 @@
 //! The parameters before any tuning, worked out from the jobs known so far.
 
-use super::knob;
+use super::waste;
 use super::workload::{Inventory, Workload};
 use crate::engine::fleet::members;
-use crate::engine::rules::tuned::{CPU_SHIFT, LEVELS, MEMORY_SHIFT, Stranding, WASTED_MILLI, Weights};
+use crate::engine::rules::tuned::{CPU_SHIFT, MEMORY_SHIFT, Stranding, WASTED_MILLI, Weights};
 use crate::engine::shapes::Shape;
 use crate::model::WHOLE_GPU_MILLI;
 
 /// The stranding weight at which stranded capacity counts as wholly wasted.
 const FULL_WEIGHT: i32 = 256 * WASTED_MILLI;
+/// A gap is there for certain and stranding is a guess, so gaps count this many times over.
+const WASTE_EMPHASIS: i32 = 2;
+/// Taking a GPU that other jobs depend on costs as much as wasting half of one.
+const SCARCEST_PRICE: f64 = (512 * WASTED_MILLI) as f64;
 /// What a GPU is taken to need until a GPU job is known.
 const USUAL_CPU_MILLI: u64 = 8_000;
 const USUAL_MEMORY_MIB: u64 = 32_768;
@@ -22,35 +26,19 @@ pub(super) fn weights(inventory: &Inventory, workload: &Workload, classes: usize
         weight: if units_per_gpu == 0 { 0 } else { weight },
     };
     Weights {
-        waste: waste(workload),
+        waste: waste::table(workload).into_iter().map(|cost| cost * WASTE_EMPHASIS).collect(),
         stranding: [
-            charge(cpu(knob("P1", 60) as u64), knob("W1", FULL_WEIGHT / 4)),
-            charge(cpu(knob("P2", 20) as u64), knob("W2", FULL_WEIGHT / 2)),
-            charge(memory, knob("W3", FULL_WEIGHT / 8)),
+            charge(cpu(60), FULL_WEIGHT / 4),
+            charge(cpu(30), FULL_WEIGHT / 2),
+            charge(memory, FULL_WEIGHT / 4),
         ],
-        break_idle: knob("BREAK", 250),
-        loose_gpu: knob("LG", 20),
-        loose_cpu: knob("LC", 4),
+        // The rest only break near-ties, towards nodes that are already in use.
+        break_idle: 100,
+        loose_gpu: 8,
+        loose_cpu: 8,
         prices: prices(inventory, workload, classes),
         biases: Vec::new(),
     }
-}
-
-/// A level is wasted as often as a job that shares a GPU is too large for it.
-fn waste(workload: &Workload) -> Vec<i32> {
-    // One imagined job of any size keeps the table sensible while few are known.
-    let mut jobs_of_size = [1; LEVELS];
-    for &(shape, workers) in workload.shapes.iter().filter(|(shape, _)| !shape.demand.is_whole()) {
-        let parts = workers * u64::from(shape.demand.count);
-        jobs_of_size[workload.demand(shape).part_milli as usize] += parts * LEVELS as u64;
-    }
-    let all: u64 = jobs_of_size.iter().sum();
-    let mut too_large = all;
-    let cost = |(level, jobs): (usize, &u64)| {
-        too_large -= jobs;
-        (level as u64 * WASTED_MILLI as u64 * too_large / all) as i32
-    };
-    jobs_of_size.iter().enumerate().map(cost).collect()
 }
 
 /// The amount for each GPU that this percentage of the GPU demand stays within.
@@ -83,7 +71,7 @@ fn prices(inventory: &Inventory, workload: &Workload, classes: usize) -> Vec<i32
     let mut prices = vec![0; classes];
     for (stock, pressure) in inventory.stocks.iter().zip(pressure) {
         let claimed = (pressure / f64::max(all_milli, 1.0)).min(1.0);
-        prices[stock.class] = prices[stock.class].max((claimed * f64::from(knob("PRICE", 2000))) as i32);
+        prices[stock.class] = prices[stock.class].max((claimed * SCARCEST_PRICE) as i32);
     }
     prices
 }

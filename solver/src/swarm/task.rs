@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::classes::Classes;
 use super::fitness::{self, Fitness, Takings};
-use super::order::{Group, Order, within_group};
+use super::order::{Group, Order, awkward_first};
 use super::parameters::Parameters;
 use super::sample::Sample;
 use super::space::Space;
@@ -36,14 +36,14 @@ pub(super) struct Task<'a> {
 }
 
 impl<'a> Task<'a> {
-    /// `queue` is the whole batch, with its shapes, if the order is to be tuned too.
+    /// `queue` is the whole batch, with its shapes, if the order is to be tuned too; `start` is then grouped for it.
     pub fn new(whole: &Fleet<'a>, sample: Sample<'a>, start: &Parameters, queue: Option<(&Workload, &Shapes)>) -> Self {
         let Sample { nodes, mut entries } = sample;
         let mut group_of = Vec::new();
-        let order = queue.map_or_else(|| start.order.clone(), |(workload, _)| start.order.regrouped(workload));
+        let order = start.order.clone();
         if let Some((workload, shapes)) = queue {
             let group = |entry: &Entry| order.position(Group::new(workload, shapes.get(entry.shape), order.coarseness));
-            entries.sort_by_cached_key(|entry| (group(entry), within_group(workload, shapes.get(entry.shape))));
+            entries.sort_by_cached_key(|entry| (group(entry), awkward_first(workload, shapes.get(entry.shape))));
             group_of = entries.iter().filter_map(group).collect();
         }
 

@@ -1,6 +1,8 @@
 //! Why a job waits: the node that came nearest, and what it lacks.
 
 mod gap;
+#[cfg(test)]
+mod tests;
 mod words;
 
 use std::cmp::Reverse;
@@ -34,6 +36,8 @@ pub(crate) struct Explainer {
     largest: FxHashMap<Vec<u32>, Vec<u32>>,
     /// For each shape, at least or exactly (when the flag is set) this many workers fit the idle cluster.
     idle_capacity: FxHashMap<u32, (u32, bool)>,
+    /// See [`kinds`].
+    kinds: Option<Vec<(u32, u32)>>,
     work_left: usize,
 }
 
@@ -43,6 +47,7 @@ impl Default for Explainer {
             known: FxHashMap::default(),
             largest: FxHashMap::default(),
             idle_capacity: FxHashMap::default(),
+            kinds: None,
             work_left: WORK,
         }
     }
@@ -99,16 +104,32 @@ impl Explainer {
     fn idle_capacity(&mut self, fleet: &Fleet, shape: Shape, workers: u32) -> u32 {
         let known = self.idle_capacity.entry(shape.id).or_default();
         if known.0 < workers && !known.1 {
+            let kinds = self.kinds.get_or_insert_with(|| kinds(fleet));
             let mut found = 0;
-            // Large nodes come last in the hardware order, and end the count soonest.
-            let enough = (0..fleet.len()).rev().any(|node| {
-                found += gang::idle_capacity(fleet, node, shape, workers - found);
+            let mut fills = |&(node, count): &(u32, u32)| {
+                let each = gang::idle_capacity(fleet, node as usize, shape, workers - found);
+                found += each.saturating_mul(count).min(workers - found);
                 found == workers
-            });
+            };
+            let enough = match shape.demand.candidates(fleet) {
+                Some(nodes) => nodes.iter().any(|&node| fills(&(node, 1))),
+                None => kinds.iter().any(fills),
+            };
             *known = (found, !enough);
         }
         known.0.min(workers)
     }
+}
+
+/// One node of each hardware, with how many have it. The largest come first, since they end a count soonest.
+fn kinds(fleet: &Fleet) -> Vec<(u32, u32)> {
+    let hardware = |node: usize| {
+        let cards = fleet.cards_of(node);
+        (cards.len(), fleet.nodes[node].cpu_milli, fleet.nodes[node].memory_mib, cards)
+    };
+    let mut nodes: Vec<usize> = (0..fleet.len()).collect();
+    nodes.sort_by_key(|&node| Reverse(hardware(node)));
+    nodes.chunk_by(|&a, &b| hardware(a) == hardware(b)).map(|equal| (equal[0] as u32, equal.len() as u32)).collect()
 }
 
 /// Among the matching nodes with the same GPUs and the same state, those that no other beats in CPU and memory.

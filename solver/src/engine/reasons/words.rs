@@ -20,7 +20,7 @@ pub(super) fn no_nodes() -> Reason {
 
 pub(super) fn no_match(fleet: &Fleet, job: &Job) -> Reason {
     let absent = job.selector.iter().filter(|(key, value)| fleet.label_id(key, value).is_none());
-    let message = match list(absent.map(|(key, value)| format!("{key}={value}")), " or ") {
+    let message = match list(absent.map(|(key, value)| format!("{key}={value}")), ", nor ") {
         absent if absent.is_empty() => {
             let all = list(job.selector.iter().map(|(key, value)| format!("{key}={value}")), " and ");
             format!("no one node has the labels {all}, though each is on some node")
@@ -77,13 +77,14 @@ fn no_model(fleet: &Fleet, job: &Job) -> Reason {
 /// What a node has of one resource, beside what the job needs.
 fn has(Shortfall { code, need, have }: Shortfall, busy: bool) -> String {
     let free = if busy { " free" } else { "" };
+    let plural = |amount: u32, one: u32| if amount == one { "" } else { "s" };
     match code {
-        ReasonCode::Cpu => format!("{} of {} cores{free}", decimal(have), decimal(need)),
-        ReasonCode::Memory => format!("{have} of {need} MiB of memory{free}"),
-        ReasonCode::GpuShare => format!("{} of a GPU{free} where {} is needed", decimal(have), decimal(need)),
-        ReasonCode::GpuMemory if have == 0 && !busy => format!("GPUs of unknown memory where {need} MiB is needed"),
-        ReasonCode::GpuMemory => format!("{have} of {need} MiB of GPU memory{free}"),
-        _ => format!("{have} of {need} GPU{}{free}", if need == 1 { "" } else { "s" }),
+        ReasonCode::Cpu => format!("{} core{}{free} (needs {})", decimal(have), plural(have, 1000), decimal(need)),
+        ReasonCode::Memory => format!("{have} MiB of memory{free} (needs {need})"),
+        ReasonCode::GpuShare => format!("{} of a GPU{free} (needs {})", decimal(have), decimal(need)),
+        ReasonCode::GpuMemory if have == 0 && !busy => format!("GPUs of unknown memory (needs {need} MiB)"),
+        ReasonCode::GpuMemory => format!("{have} MiB of GPU memory{free} (needs {need})"),
+        _ => format!("{have} {}GPU{} (needs {need})", if busy { "idle " } else { "" }, plural(have, 1)),
     }
 }
 

@@ -104,8 +104,10 @@ pub(crate) fn cheapest_of(
 }
 
 /// Scores every node for every job: the definition that faster choosers are tested and timed against.
+#[cfg(any(test, feature = "bench-support"))]
 pub(crate) struct Scan<R>(pub R);
 
+#[cfg(any(test, feature = "bench-support"))]
 impl<R: Rule> Chooser for Scan<R> {
     fn choose(&mut self, fleet: &Fleet, room: &Room, shape: Shape) -> Option<Choice> {
         cheapest_of(&self.0, fleet, room, shape, 0..fleet.len())

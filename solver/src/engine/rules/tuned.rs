@@ -7,7 +7,7 @@ use fearless_simd::{i32x16, mask32x16, prelude::*};
 use super::{KEY_NODES, MOST_COST, NO_KEY, NODE_BITS, Offer, Rule};
 use crate::engine::board::{LANES, Lanes};
 use crate::engine::fleet::{Fleet, GpuSet, members};
-use crate::engine::room::{Room, Slot};
+use crate::engine::room::Room;
 use crate::engine::shapes::{Demand, Shape};
 use crate::model::WHOLE_GPU_MILLI;
 
@@ -144,25 +144,49 @@ impl<'a> Tuned<'a> {
     /// The GPUs for a demand, their cost, and the level that they lose in all.
     #[inline(always)]
     fn pick(&self, fleet: &Fleet, room: &Room, node: usize, demand: &Demand) -> Option<(GpuSet, i32, i32)> {
-        let (weights, classes) = (&self.weights, &self.tags.card_class[fleet.gpu_range(node)]);
-        let priced = |(gpu, slot, after): (usize, Slot, Slot)| {
-            let lost = i32::from(slot.level - after.level);
-            let waste = weights.waste[usize::from(after.level)] - weights.waste[usize::from(slot.level)];
-            (1 << gpu, waste + ((weights.prices[usize::from(classes[gpu])] * lost) >> 10), lost)
-        };
-        let options = room.options(fleet, node, demand);
-        if demand.count == 1 {
-            return options.map(priced).min_by_key(|&(_, cost, _)| cost);
+        if demand.count == 0 {
+            return Some((0, 0, 0));
         }
-        // Several GPUs: those already in use, then idle ones.
-        let (mut picked, mut wanted) = ((0, 0, 0), demand.count);
-        for idle in [false, true] {
-            let pass = options.clone().filter(|(_, slot, _)| (u32::from(slot.level) == WHOLE_GPU_MILLI) == idle);
-            for (gpu, cost, lost) in pass.take(wanted as usize).map(priced) {
-                (picked, wanted) = ((picked.0 | gpu, picked.1 + cost, picked.2 + lost), wanted - 1);
+        let range = fleet.gpu_range(node);
+        let (slots, cards, classes) =
+            (&room.slots[range.clone()], &fleet.cards[range.clone()], &self.tags.card_class[range]);
+        let waste: &[i32; LEVELS] = self.weights.waste.as_slice().try_into().expect("a cost for each level");
+        let cost = |gpu: usize, lost: u16| {
+            let (level, price) = (usize::from(slots[gpu].level), self.weights.prices[usize::from(classes[gpu])]);
+            waste[level - usize::from(lost)] - waste[level] + ((price * i32::from(lost)) >> 10)
+        };
+        // The loops are written to compile without branches on the levels, which no predictor guesses.
+        let (mut roomy, mut idle): (GpuSet, GpuSet) = (0, 0);
+        for (gpu, slot) in slots.iter().enumerate() {
+            roomy |= GpuSet::from(u32::from(slot.level) >= demand.share_milli) << gpu;
+            idle |= GpuSet::from(u32::from(slot.level) == WHOLE_GPU_MILLI) << gpu;
+        }
+        if demand.memory_mib > 0 || demand.models.is_some() {
+            roomy = 0;
+            for (gpu, ..) in room.options(fleet, node, demand) {
+                roomy |= 1 << gpu;
             }
         }
-        (wanted == 0).then_some(picked)
+        let lost = |gpu: usize| match demand.takes_stated_memory() {
+            true => slots[gpu].level - slots[gpu].after(&cards[gpu], demand).unwrap_or_default().level,
+            false => demand.share_milli as u16,
+        };
+        if demand.count == 1 {
+            let mut least = NO_KEY;
+            for gpu in members(roomy) {
+                least = least.min(cost(gpu, lost(gpu)) << 6 | gpu as i32);
+            }
+            let gpu = (least & 63) as usize;
+            return (roomy != 0).then(|| (1 << gpu, least >> 6, lost(gpu).into()));
+        }
+        // Several GPUs: those already in use, then idle ones.
+        let (mut picked, mut in_use) = ((0, 0, 0), roomy & !idle);
+        for _ in 0..demand.count {
+            let gpu = members(if in_use == 0 { roomy & !picked.0 } else { in_use }).next()?;
+            picked = (picked.0 | 1 << gpu, picked.1 + cost(gpu, lost(gpu)), picked.2 + i32::from(lost(gpu)));
+            in_use &= !picked.0;
+        }
+        Some(picked)
     }
 
     /// The part of an offer that does not depend on CPU and memory, and the level left on the node.

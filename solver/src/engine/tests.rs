@@ -1,0 +1,109 @@
+use super::finder::Finder;
+use super::fleet::{Fleet, ScanOrder};
+use super::rules::{BestFit, Chooser, Fgd, FirstFit, Rule, Scan, Spread};
+use crate::measure::Decode;
+use crate::model::{Device, GpuRequest, Job, Node, Outcome, Problem};
+use crate::placing::{Placer, Scene};
+use crate::testing::{any_problem, random_problem};
+use crate::{Options, Policy, Solver};
+
+fn assert_finder_equals_scan<R: Rule>(scene: &Scene, rule: impl Fn() -> R) {
+    let Scene { fleet, room, shapes, waiting, .. } = scene;
+    let found = Placer::new(fleet, shapes, room, Finder::new(fleet, room, rule())).as_they_come(waiting);
+    let scanned = Placer::new(fleet, shapes, room, Scan(rule())).as_they_come(waiting);
+    let places = |attempt: &crate::placing::Attempt| {
+        Vec::from_iter(attempt.placed(waiting).map(|(entry, places)| (entry.job.name.clone(), places.to_vec())))
+    };
+    assert_eq!(places(&found), places(&scanned));
+}
+
+#[test]
+fn the_finder_chooses_as_a_scan_does_under_every_baseline() {
+    for seed in 0..24 {
+        let problem = any_problem(seed, [3, 40, 300][seed as usize / 8], 300);
+        let scene = Scene::new(&problem, &[], Fleet::new(&problem, ScanOrder::Input));
+        assert_finder_equals_scan(&scene, || FirstFit);
+        assert_finder_equals_scan(&scene, || Spread);
+        assert_finder_equals_scan(&scene, || BestFit::new(&scene.fleet));
+        assert_finder_equals_scan(&scene, || Fgd::new(&scene.fleet, &scene.room, &scene.tally(&scene.waiting[..10])));
+    }
+}
+
+#[test]
+fn the_finder_chooses_as_a_scan_does_under_tuned_parameters() {
+    for seed in 0..24 {
+        let problem = any_problem(seed, [3, 40, 300, 2048][seed as usize / 6], 400);
+        let options = Options { particles: Some(4), steps: Some(1), seed, ..Options::default() };
+        let parameters = Solver::new(options).solve(&problem).unwrap().parameters.unwrap();
+        let decode = Decode::new(&problem, &parameters);
+        assert_eq!(decode.cached(), decode.scanning(), "seed {seed}");
+    }
+}
+
+#[test]
+fn with_its_ration_spent_the_finder_still_places_what_fits_and_first_fit_stays_exact() {
+    let problem = random_problem(1, 2_100, 12_000);
+    let Scene { fleet, room, shapes, waiting, .. } = &Scene::new(&problem, &[], Fleet::new(&problem, ScanOrder::Input));
+    let (mut sampling, mut room) = (Finder::new(fleet, room, Spread).with_ration_spent(), room.clone());
+    let (mut first, mut refused) = (Finder::new(fleet, &room, FirstFit).with_ration_spent(), 0);
+    for shape in waiting.iter().map(|entry| shapes.get(entry.shape)) {
+        let (expected, found) =
+            ((0..fleet.len()).find(|&node| room.fits(fleet, node, shape)), sampling.choose(fleet, &room, shape));
+        assert_eq!(first.choose(fleet, &room, shape).map(|choice| choice.node), expected);
+        assert_eq!(found.is_some(), expected.is_some());
+        let Some(choice) = found else {
+            refused += 1;
+            continue;
+        };
+        assert!(room.fits(fleet, choice.node, shape));
+        room.take(fleet, choice.node, shape, choice.gpus);
+        sampling.node_changed(fleet, &room, choice.node);
+        first.node_changed(fleet, &room, choice.node);
+    }
+    assert!((1..waiting.len()).contains(&refused));
+}
+
+fn node(name: &str, gpus: usize) -> Node {
+    Node::new(name, 64_000, 1 << 18).with_devices(vec![Device::new("A100").with_memory_mib(40_000); gpus])
+}
+
+fn outcomes(policy: Policy, nodes: Vec<Node>, requests: &[(GpuRequest, u32)]) -> Vec<Outcome> {
+    let job = |(n, &(gpus, workers))| Job { gpus, workers, ..Job::new(format!("j{n}"), 10, 10) };
+    let problem = Problem::new(nodes, requests.iter().enumerate().map(job).collect()).unwrap();
+    Solver::new(Options { policy, ..Options::default() }).solve(&problem).unwrap().outcomes
+}
+
+fn placed(outcomes: &[Outcome]) -> usize {
+    outcomes.iter().filter(|outcome| matches!(outcome, Outcome::Placed(_))).count()
+}
+
+#[test]
+fn amounts_are_exact_under_every_policy() {
+    for &policy in Policy::ALL {
+        let count = |gpus, jobs| placed(&outcomes(policy, vec![node("n", 1)], &vec![(gpus, 1); jobs]));
+        assert_eq!(count(GpuRequest::share(100), 11), 10);
+        assert_eq!(count(GpuRequest::share(1), 1001), 1000);
+        assert_eq!(count(GpuRequest::memory(13_333), 4), 3);
+        assert_eq!(count(GpuRequest::memory(13_334), 4), 2);
+    }
+}
+
+#[test]
+fn a_gang_that_shares_several_gpus_is_seated_whenever_it_can_be() {
+    // Three workers fit three GPUs only as 0+1, 0+2 and 1+2; packing the first two tightly strands the third.
+    let halves_of_two = GpuRequest { count: 2, ..GpuRequest::share(500) };
+    for &policy in Policy::ALL {
+        assert_eq!(placed(&outcomes(policy, vec![node("n", 3)], &[(halves_of_two, 3)])), 1, "{policy}");
+    }
+}
+
+#[test]
+fn each_baseline_makes_its_own_choice() {
+    let nodes_chosen = |policy| {
+        let all =
+            outcomes(policy, vec![node("mid", 4), node("small", 1), node("large", 8)], &[(GpuRequest::share(500), 1)]);
+        let Outcome::Placed(places) = &all[0] else { panic!("{all:?}") };
+        places[0].node
+    };
+    assert_eq!([Policy::FirstFit, Policy::BestFit, Policy::Spread].map(nodes_chosen), [0, 1, 2]);
+}

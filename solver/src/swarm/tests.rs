@@ -1,0 +1,167 @@
+use super::cpu::CpuSwarm;
+use super::fitness::Fitness;
+use super::gpu::{Args, GpuSwarm};
+use super::motion::Stream;
+use super::parameters::Parameters;
+use super::policy::Policy;
+use super::search::Swarm;
+use super::task::Task;
+use crate::backend::testing::gpus;
+use crate::engine::fleet::{Fleet, ScanOrder};
+use crate::model::{Device, GpuRequest, Job, Node, Problem};
+use crate::placing::Scene;
+use crate::testing::{any_problem, waiting};
+
+fn with_task(problem: &Problem, online: bool, run: impl FnOnce(Task)) {
+    let scene = Scene::new(problem, &[], Fleet::new(problem, ScanOrder::Hardware));
+    let policy = Policy::new(&scene);
+    let start = policy.untuned(&scene.waiting).regrouped(&policy.workload(&scene.waiting));
+    let mut task = if online { policy.online_task(&scene.waiting, &start, 0) } else { policy.batch_task(&start, 0) };
+    if online {
+        task.workers.truncate(2 * scene.waiting.len());
+    }
+    run(task);
+}
+
+/// Every particle's best fitness after each step, and then every best position.
+fn course(swarm: &mut dyn Swarm, steps: u32) -> (Vec<Vec<Fitness>>, Vec<Vec<i32>>) {
+    let bests = Vec::from_iter((0..steps).map(|step| swarm.step(step, &|| true).unwrap().unwrap().to_vec()));
+    let positions = (0..bests[0].len()).map(|particle| swarm.best_position(particle).unwrap()).collect();
+    (bests, positions)
+}
+
+fn assert_gpus_equal_the_cpu(task: &Task, particles: u32, steps: u32, adjust: impl Fn(&mut GpuSwarm)) {
+    assert!(!task.workers.is_empty());
+    let stream = Stream::new(u64::MAX - task.workers.len() as u64);
+    let expected = course(&mut CpuSwarm::new(task, stream, particles), steps);
+    for gpu in gpus() {
+        let mut swarm = GpuSwarm::new(&gpu, task, stream, particles).unwrap();
+        adjust(&mut swarm);
+        let found = course(&mut swarm, steps);
+        assert_eq!(found.0, expected.0, "{gpu:?}");
+        assert!(found.1 == expected.1, "{gpu:?} has other positions");
+    }
+}
+
+#[test]
+fn every_gpu_equals_the_cpu() {
+    for seed in 0..12 {
+        with_task(&any_problem(seed, [8, 30][seed as usize / 6], 90), seed % 4 > 1, |task| {
+            assert_gpus_equal_the_cpu(&task, 5, 3, |_| {});
+        });
+    }
+}
+
+#[test]
+fn every_gpu_equals_the_cpu_across_chunks_and_waves() {
+    for (seed, chunk_workers) in [(1, 1), (3, 7), (4, 64)] {
+        with_task(&any_problem(seed, 150, 70), seed == 3, |task| {
+            assert_gpus_equal_the_cpu(&task, 3, 2, |swarm| {
+                (swarm.chunk_workers, swarm.wave_particles) = (chunk_workers, 2)
+            });
+        });
+    }
+}
+
+#[test]
+fn every_gpu_equals_the_cpu_with_each_weight_at_its_bounds() {
+    for seed in [2, 5, 8, 11] {
+        with_task(&any_problem(seed, 20, 90), seed > 6, |mut task| {
+            for (dimension, axis) in task.space.axes.iter_mut().enumerate() {
+                axis.start = if (dimension as u64 * seed / 7).is_multiple_of(3) { axis.least } else { axis.most };
+                axis.spread = axis.most;
+            }
+            assert_gpus_equal_the_cpu(&task, 4, 3, |_| {});
+        });
+    }
+}
+
+#[test]
+fn every_gpu_equals_the_cpu_on_a_sample_of_a_large_cluster() {
+    with_task(&any_problem(0, 3_000, 400), false, |task| {
+        assert!((1_500..=2_048).contains(&task.fleet.len()));
+        assert_gpus_equal_the_cpu(&task, 2, 1, |_| {});
+    });
+}
+
+#[test]
+fn the_longest_loops_do_not_outrun_a_launch() {
+    // Each node differs, so all are scored, and a job looks twice at all 64 GPUs.
+    let node = |n: u32| Node::new(format!("n{n}"), 64_000 + n, 1 << 20).with_devices(vec![Device::new("MIG"); 64]);
+    let job = |n: u32| Job::new(format!("j{n}"), 1 + n, 1).with_gpus(GpuRequest { count: 64, ..GpuRequest::share(1) });
+    let problem = Problem::new((0..256).map(node).collect(), (0..300).map(job).collect()).unwrap();
+    with_task(&problem, true, |mut task| {
+        task.workers.truncate(300);
+        assert_gpus_equal_the_cpu(&task, 1, 1, |_| {});
+    });
+}
+
+#[test]
+fn the_kernels_arguments_match_the_hosts() {
+    let fields = |source: &str| {
+        let body = source.split_once("struct Args {").unwrap().1.split_once('}').unwrap().0;
+        let words = body.split(|letter: char| !letter.is_alphanumeric() && letter != '_');
+        Vec::from_iter(
+            words.filter(|word| !["", "u32", "0", "Args", "layout", "Layout"].contains(word)).map(String::from),
+        )
+    };
+    let host = format!("{:?}", <Args as bytemuck::Zeroable>::zeroed()).replacen('}', "", 1);
+    assert_eq!(fields(swarmfit_shaders::SWARM.source), fields(&format!("struct {host}")));
+}
+
+#[test]
+fn with_no_gangs_the_engine_repeats_what_the_kernels_found() {
+    for seed in 0..16 {
+        let problem = any_problem(seed, 20, 200);
+        let single = waiting(&problem).into_iter().map(|job| Job { workers: 1, ..job }).collect();
+        let problem = Problem::new(problem.nodes().to_vec(), single).unwrap();
+        with_task(&problem, false, |task| {
+            let mut swarm = CpuSwarm::new(&task, Stream::new(seed), 3);
+            let (bests, positions) = course(&mut swarm, 2);
+            let scene = Scene::new(&problem, &[], Fleet::new(&problem, ScanOrder::Hardware));
+            let policy = Policy::new(&scene);
+            let queue = policy.workload(&scene.waiting);
+            for (best, position) in bests[1].iter().zip(&positions) {
+                let trial = policy.trial(&queue, task.parameters(position), &task.space.waste);
+                assert_eq!(trial.fitness.tidiness, best.tidiness, "seed {seed}");
+            }
+        });
+    }
+}
+
+#[test]
+fn a_stopped_step_leaves_the_bests_as_they_were() {
+    with_task(&any_problem(1, 20, 90), false, |task| {
+        let (devices, stream) = (gpus(), Stream::new(0));
+        let on_gpus =
+            devices.iter().map(|gpu| Box::new(GpuSwarm::new(gpu, &task, stream, 4).unwrap()) as Box<dyn Swarm>);
+        for mut swarm in on_gpus.chain([Box::new(CpuSwarm::new(&task, stream, 4)) as Box<dyn Swarm>]) {
+            let (_, positions) = course(swarm.as_mut(), 1);
+            assert!(swarm.step(1, &|| false).unwrap().is_none());
+            assert_eq!(swarm.best_position(3).unwrap(), positions[3]);
+        }
+    });
+}
+
+const VERSION_1: &str = include_str!("../../fixtures/parameters-v1.json");
+
+#[test]
+fn parameters_of_version_1_open_whole() {
+    assert_eq!(Parameters::from_json(VERSION_1).unwrap().to_json(), VERSION_1);
+    assert!(Parameters::from_json(&format!("\u{feff}{}\r\n", VERSION_1.replace(',', ",\r\n"))).is_ok());
+}
+
+#[test]
+fn damaged_parameters_are_refused() {
+    let refusal = |text: &str| Parameters::from_json(text).unwrap_err();
+    assert_eq!(refusal(&VERSION_1.replace("\"version\":1", "\"version\":2")).code, "unsupported_version");
+    for (damage, cause) in [
+        (VERSION_1[..VERSION_1.len() / 2].to_owned(), "cannot be read"),
+        ("{}".to_owned(), "not swarmfit's"),
+        (VERSION_1.replace("\"waste\":[0,", "\"waste\":["), "1001 costs"),
+        (VERSION_1.replace("\"memory_ratio\":", "\"memory_ratio\":99999"), "memory_ratio is 99999"),
+        (VERSION_1.replace("loose_cpu", "lose_cpu"), "loose_cpu is missing"),
+    ] {
+        assert!(refusal(&damage).cause.contains(cause), "{cause}");
+    }
+}
