@@ -4,6 +4,7 @@ mod commands;
 mod http;
 mod predict;
 mod public_traces;
+mod queries;
 mod scenarios;
 mod solve;
 mod support;

@@ -2,6 +2,7 @@
 
 use super::leaf::{LANES, Leaf, MODELS, POINT};
 use super::row::Row;
+use crate::engine::fleet::members;
 
 /// Below a key, the node's number keeps entries distinct.
 pub(super) const NODE_BITS: u32 = 17;
@@ -29,6 +30,10 @@ pub(super) struct Stretch {
 pub(crate) struct Index {
     /// By node.
     pub rows: Vec<Row>,
+    /// Makes a search weigh every leaf, and so find the lowest scores of all.
+    pub exhaustive: bool,
+    /// For each bit of the models, the greatest amounts that a node with that bit has ever had.
+    ceilings: [[i32; 4]; 32],
     /// By node: its key and its number.
     entries: Vec<u64>,
     /// The least entry that each stretch may hold. The first is zero.
@@ -50,7 +55,16 @@ impl Index {
         let mut open: Vec<u64> = entries.iter().copied().filter(|&entry| !rows[node_of(entry)].is_closed()).collect();
         open.sort_unstable();
         let boxes = EMPTY_BOX.map(|word| vec![word; 2 * WINDOW]);
-        let mut index = Self { rows, entries, fences: Vec::new(), stretches: Vec::new(), boxes };
+        let mut index = Self {
+            rows,
+            exhaustive: false,
+            ceilings: [[-1; 4]; 32],
+            entries,
+            fences: Vec::new(),
+            stretches: Vec::new(),
+            boxes,
+        };
+        (0..index.rows.len()).for_each(|node| index.raise_ceilings(node));
         let (first, rest) = open.split_at(open.len().min(LANES));
         index.insert_stretch(0, 0, first);
         for entries in rest.chunks(LANES) {
@@ -66,7 +80,22 @@ impl Index {
         }
         (self.rows[node], self.entries[node]) = (row, key << NODE_BITS | node as u64);
         if !row.is_closed() {
+            self.raise_ceilings(node);
             self.add(self.entries[node]);
+        }
+    }
+
+    /// Boxes mix models, so a job too large for its own would otherwise open every leaf in vain.
+    #[inline(always)]
+    pub(super) fn has_ever_covered(&self, job: &Row) -> bool {
+        let covers = |ceiling: &[i32; 4]| (0..4).all(|amount| ceiling[amount] >= job.amounts[amount]);
+        members(job.models.cast_unsigned().into()).any(|bit| covers(&self.ceilings[bit]))
+    }
+
+    fn raise_ceilings(&mut self, node: usize) {
+        let row = &self.rows[node];
+        for bit in members(row.models.cast_unsigned().into()) {
+            self.ceilings[bit] = std::array::from_fn(|amount| self.ceilings[bit][amount].max(row.amounts[amount]));
         }
     }
 

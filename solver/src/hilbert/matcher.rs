@@ -11,7 +11,7 @@ use crate::engine::room::Room;
 use crate::engine::rules::{Choice, Chooser};
 use crate::engine::shapes::{Shape, Shapes};
 use crate::model::{Outcome, Placement, Problem};
-use crate::query::{self, Candidate};
+use crate::query::{self, Candidate, Mode};
 
 /// Starts and ends a problem's waiting jobs one at a time, each on the nearest node where it fits.
 ///
@@ -91,6 +91,13 @@ impl<'a> Matcher<'a> {
         let levels = Levels { indexes: Priority::ALL.map(index), tenancies };
         let started = vec![None; problem.jobs().len()];
         Self { problem, fleet, room, shapes, shape_ids, started, levels, explainer: Explainer::default() }
+    }
+
+    /// With [`Mode::Exact`], no search settles for the nodes near its key.
+    #[must_use]
+    pub fn with_mode(mut self, mode: Mode) -> Self {
+        self.levels.indexes.iter_mut().for_each(|level| level.index.exhaustive = mode == Mode::Exact);
+        self
     }
 
     /// The best `k` nodes for one worker of a job, or as many as fit. Nothing is reserved.

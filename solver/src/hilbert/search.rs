@@ -13,6 +13,9 @@ impl Index {
     /// outwards to both ends of the curve, so no node that fits is missed.
     #[inline(always)]
     pub fn search<S: Simd>(&self, simd: S, key: u64, ranking: &mut Ranking<impl Fn(usize) -> bool>) {
+        if !self.has_ever_covered(ranking.job) {
+            return;
+        }
         let (probe, leaves) = (Probe::new(simd, ranking.job), self.fences.len());
         let first = self.home(key << NODE_BITS).saturating_sub(WINDOW / 2).min(leaves.saturating_sub(WINDOW));
         // Windows are named by their end, which is also where they start in the padded boxes.
@@ -20,7 +23,7 @@ impl Index {
         loop {
             self.search_window(&probe, end, ranking);
             let (above, below) = (highest < leaves, lowest > WINDOW);
-            if ranking.is_full() || !(above || below) {
+            if (ranking.is_full() && !self.exhaustive) || !(above || below) {
                 return;
             }
             if above && (end == lowest || !below) {

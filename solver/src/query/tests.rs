@@ -1,6 +1,7 @@
 use super::*;
 use crate::backend::testing::gpus;
 use crate::check::check;
+use crate::hilbert::{Matcher, Space, Task};
 use crate::model::limits::MAX_LIST_ENTRIES;
 use crate::model::{Labels, Node, Outcome, Placement};
 use crate::testing::random_problem;
@@ -76,6 +77,18 @@ fn the_index_lists_as_many_nodes_as_exact_mode_and_mostly_the_same() {
         equal += usize::from(!exact.is_empty() && indexed[0].score == exact[0].score);
     }
     assert!(fitting > 500 && 2 * equal > fitting, "{equal} of {fitting}");
+}
+
+#[test]
+fn an_exact_matcher_finds_exact_modes_scores() {
+    let problem = random_problem(9, 5000, 300);
+    let matcher = Matcher::new(&problem, Space::Resources).with_mode(Mode::Exact);
+    let scores = |best: &[Candidate]| Vec::from_iter(best.iter().map(|candidate| candidate.score));
+    for (job, answer) in ask(&problem, Mode::Exact, 4, Processor::Cpu).iter().enumerate() {
+        if let Answer::Fits(best) = answer {
+            assert_eq!(scores(&matcher.nearest(job, Task::default(), 4).unwrap()), scores(best));
+        }
+    }
 }
 
 fn assert_gpus_equal_the_cpu(problem: &Problem, k: usize) {
