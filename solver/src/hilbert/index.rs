@@ -1,5 +1,7 @@
 //! Open nodes in the order of their keys: a list of leaves, each with the box around its nodes.
 
+use fearless_simd::Level;
+
 use super::leaf::{LANES, Leaf, MODELS, POINT};
 use super::row::Row;
 use crate::engine::fleet::members;
@@ -34,6 +36,7 @@ pub(crate) struct Index {
     pub exhaustive: bool,
     /// For each bit of the models, the greatest amounts that a node with that bit has ever had.
     ceilings: [[i32; 4]; 32],
+    pub(super) level: Level,
     /// By node: its key and its number.
     entries: Vec<u64>,
     /// The least entry that each stretch may hold. The first is zero.
@@ -58,6 +61,7 @@ impl Index {
         let mut index = Self {
             rows,
             exhaustive: false,
+            level: Level::new(),
             ceilings: [[-1; 4]; 32],
             entries,
             fences: Vec::new(),

@@ -1,5 +1,7 @@
 //! A cluster on which jobs start and end.
 
+use std::sync::OnceLock;
+
 use super::nearest::Nearest;
 use super::row::Hit;
 use super::space::{Mapping, Priority, Space, Task, Tenancy};
@@ -46,10 +48,23 @@ pub struct Matcher<'a> {
     explainer: Explainer,
 }
 
-/// An index for each priority, all kept in step.
+/// An index for each priority, built when first used and then kept in step.
 struct Levels {
-    indexes: [Nearest; Priority::ALL.len()],
+    space: Space,
+    mode: Mode,
+    indexes: [OnceLock<Nearest>; Priority::ALL.len()],
     tenancies: Vec<Tenancy>,
+}
+
+impl Levels {
+    fn of(&self, fleet: &Fleet, room: &Room, priority: Priority) -> &Nearest {
+        self.indexes[priority as usize].get_or_init(|| {
+            let mapping = Mapping::new(fleet, self.space, priority);
+            let mut level = Nearest::new(fleet, room, mapping, |node| self.tenancies[node]);
+            level.index.exhaustive = self.mode == Mode::Exact;
+            level
+        })
+    }
 }
 
 /// The levels while one task's workers come and go.
@@ -62,7 +77,7 @@ struct Seating<'a> {
 
 impl Chooser for Seating<'_> {
     fn choose(&mut self, fleet: &Fleet, room: &Room, shape: Shape) -> Option<Choice> {
-        let choice = self.levels.indexes[self.task.priority as usize].choose_for(fleet, room, shape, self.task);
+        let choice = self.levels.of(fleet, room, self.task.priority).choose_for(fleet, room, shape, self.task);
         self.arriving = choice.is_some();
         choice
     }
@@ -70,14 +85,14 @@ impl Chooser for Seating<'_> {
     fn node_changed(&mut self, fleet: &Fleet, room: &Room, node: usize) {
         let tenancy = &mut self.levels.tenancies[node];
         tenancy.add(self.task, if std::mem::take(&mut self.arriving) { 1 } else { -1 });
-        for index in &mut self.levels.indexes {
+        for index in self.levels.indexes.iter_mut().filter_map(OnceLock::get_mut) {
             index.update(fleet, room, node, *tenancy);
         }
     }
 }
 
 impl<'a> Matcher<'a> {
-    /// Indexes the problem's nodes.
+    /// A matcher on which no job has started.
     pub fn new(problem: &'a Problem, space: Space) -> Self {
         let fleet = Fleet::new(problem, ScanOrder::Input);
         let (room, mut shapes) = (Room::new(&fleet), Shapes::default());
@@ -86,9 +101,7 @@ impl<'a> Matcher<'a> {
         for (tenancy, jobs) in tenancies.iter_mut().zip(&fleet.tenants) {
             tenancy.add(Task::default(), jobs.len() as i64);
         }
-        let index =
-            |priority| Nearest::new(&fleet, &room, Mapping::new(&fleet, space, priority), |node| tenancies[node]);
-        let levels = Levels { indexes: Priority::ALL.map(index), tenancies };
+        let levels = Levels { space, mode: Mode::Indexed, indexes: Default::default(), tenancies };
         let started = vec![None; problem.jobs().len()];
         Self { problem, fleet, room, shapes, shape_ids, started, levels, explainer: Explainer::default() }
     }
@@ -96,7 +109,7 @@ impl<'a> Matcher<'a> {
     /// With [`Mode::Exact`], no search settles for the nodes near its key.
     #[must_use]
     pub fn with_mode(mut self, mode: Mode) -> Self {
-        self.levels.indexes.iter_mut().for_each(|level| level.index.exhaustive = mode == Mode::Exact);
+        (self.levels.mode, self.levels.indexes) = (mode, Default::default());
         self
     }
 
@@ -105,7 +118,7 @@ impl<'a> Matcher<'a> {
         query::check_k(k)?;
         let shape = self.shapes.get(self.shape_id(job)?);
         let best = &mut [Hit::NONE; query::MAX_K][..k];
-        self.levels.indexes[task.priority as usize].rank(&self.fleet, &self.room, shape, task, best);
+        self.levels.of(&self.fleet, &self.room, task.priority).rank(&self.fleet, &self.room, shape, task, best);
         Ok(best.iter().map_while(|hit| Candidate::new(&self.fleet, &self.room, shape, hit)).collect())
     }
 
@@ -136,8 +149,7 @@ impl<'a> Matcher<'a> {
             InputError::new("not_started", cause, "end a job once, after it has started")
         })?;
         self.seat(shape_id, task, |engine, shape| places.iter().for_each(|&choice| engine.give_back(shape, choice)));
-        // What it remembers holds only while the room shrinks.
-        self.explainer = Explainer::default();
+        self.explainer.room_grew();
         Ok(())
     }
 

@@ -1,7 +1,5 @@
 //! The index, joined to the engine: the curve orders the candidates, and the engine says which fit.
 
-use fearless_simd::{Level, Simd, dispatch};
-
 use super::index::Index;
 use super::row::{Hit, Ranking, Row};
 use super::space::{Mapping, Priority, Space, Task, Tenancy};
@@ -17,7 +15,6 @@ const FEW_CANDIDATES: usize = 256;
 pub(crate) struct Nearest {
     mapping: Mapping,
     pub index: Index,
-    level: Level,
 }
 
 /// The fullest GPUs with room, or none if the shape does not fit.
@@ -47,7 +44,7 @@ impl Nearest {
     pub fn new(fleet: &Fleet, room: &Room, mapping: Mapping, tenancy: impl Fn(usize) -> Tenancy) -> Self {
         let rows: Vec<Row> = (0..fleet.len()).map(|node| mapping.node_row(fleet, room, node, tenancy(node))).collect();
         let keys: Vec<u64> = rows.iter().map(|row| mapping.key(row.point)).collect();
-        Self { mapping, index: Index::new(rows, &keys), level: Level::new() }
+        Self { mapping, index: Index::new(rows, &keys) }
     }
 
     /// Under the mapping of policy `hilbert`.
@@ -64,8 +61,7 @@ impl Nearest {
     /// Fills `best` with nodes where the shape fits, nearest first.
     pub fn rank(&self, fleet: &Fleet, room: &Room, shape: Shape, task: Task, best: &mut [Hit]) {
         let job = self.mapping.job_row(shape, task);
-        let key = self.mapping.key(job.point);
-        dispatch!(self.level, simd => self.index.rank(simd, fleet, room, shape, (&job, key), best));
+        self.index.rank(fleet, room, shape, &job, self.mapping.key(job.point), best);
     }
 
     pub fn choose_for(&self, fleet: &Fleet, room: &Room, shape: Shape, task: Task) -> Option<Choice> {
@@ -78,28 +74,22 @@ impl Nearest {
 
 impl Index {
     /// Fills `best` for a job whose row and key are known.
-    #[inline(always)]
-    pub fn rank<S: Simd>(
-        &self,
-        simd: S,
-        fleet: &Fleet,
-        room: &Room,
-        shape: Shape,
-        (job, key): (&Row, u64),
-        best: &mut [Hit],
-    ) {
+    pub fn rank(&self, fleet: &Fleet, room: &Room, shape: Shape, job: &Row, key: u64, best: &mut [Hit]) {
         let fits = |node: usize| room.fits(fleet, node, shape);
         if let Some(nodes) = few_candidates(fleet, shape) {
             return Ranking::new(job, best, fits).offer_each(&self.rows, nodes);
         }
+        let search = |best: &mut [Hit], trust_rows: bool| {
+            self.search(key, &mut Ranking::new(job, best, |node| trust_rows || fits(node)));
+        };
         // Rows settle most jobs, so it pays to put the engine's question only to the winners.
         if shape.demand.labels.is_empty() {
-            self.search(simd, key, &mut Ranking::new(job, best, |_| true));
+            search(best, true);
             if best.iter().all(|hit| !hit.is_some() || fits(hit.node as usize)) {
                 return;
             }
         }
-        self.search(simd, key, &mut Ranking::new(job, best, fits));
+        search(best, false);
     }
 }
 

@@ -1,6 +1,6 @@
 //! The best nodes among those near a job's key.
 
-use fearless_simd::{i16x32, i32x16, prelude::*};
+use fearless_simd::{dispatch, i16x32, i32x16, prelude::*};
 
 use super::index::{BOX_WORDS, HIGH, Index, LOW, NODE_BITS, WINDOW};
 use super::leaf::{LANES, MODELS, Probe};
@@ -11,11 +11,15 @@ const VECTORS: usize = WINDOW / LANES;
 impl Index {
     /// Ranks the nodes in the window of leaves around the key. While the ranking has empty places, it goes on
     /// outwards to both ends of the curve, so no node that fits is missed.
-    #[inline(always)]
-    pub fn search<S: Simd>(&self, simd: S, key: u64, ranking: &mut Ranking<impl Fn(usize) -> bool>) {
-        if !self.has_ever_covered(ranking.job) {
-            return;
+    #[inline(never)]
+    pub fn search(&self, key: u64, ranking: &mut Ranking<impl Fn(usize) -> bool>) {
+        if self.has_ever_covered(ranking.job) {
+            dispatch!(self.level, simd => self.search_outwards(simd, key, ranking));
         }
+    }
+
+    #[inline(always)]
+    fn search_outwards<S: Simd>(&self, simd: S, key: u64, ranking: &mut Ranking<impl Fn(usize) -> bool>) {
         let (probe, leaves) = (Probe::new(simd, ranking.job), self.fences.len());
         let first = self.home(key << NODE_BITS).saturating_sub(WINDOW / 2).min(leaves.saturating_sub(WINDOW));
         // Windows are named by their end, which is also where they start in the padded boxes.

@@ -122,7 +122,7 @@ impl Mapping {
             space,
             weights,
             headroom_percent,
-            scales: [0, 1, 2].map(|axis| (u64::from(FULL) << 32) / largest(axis).max(1)),
+            scales: [0, 1, 2].map(|axis| (u64::from(FULL) << 32).div_ceil(largest(axis).max(1))),
             largest_card_mib: fleet.cards.iter().map(|card| card.memory_mib).max().unwrap_or(0),
             coarseness: COORDINATE_BITS - key_bits,
         }

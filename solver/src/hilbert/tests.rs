@@ -13,10 +13,9 @@ fn random_row(rng: &mut Rng) -> Row {
     Row { amounts: [rng.i32(-1..30), rng.i32(0..30), rng.i32(0..30), rng.i32(0..30)], models: rng.i32(1..8), point }
 }
 
-fn search(index: &Index, job: &Row, key: u64, k: usize, fits: impl Fn(usize) -> bool) -> Vec<i32> {
+fn search(index: &Index, job: &Row, key: u64, k: usize, fits: &dyn Fn(usize) -> bool) -> Vec<i32> {
     let mut best = vec![Hit::NONE; k];
-    let ranking = &mut Ranking::new(job, &mut best, fits);
-    fearless_simd::dispatch!(fearless_simd::Level::new(), simd => index.search(simd, key, ranking));
+    index.search(key, &mut Ranking::new(job, &mut best, fits));
     best.iter().filter(|hit| hit.is_some()).map(|hit| hit.score).collect()
 }
 
@@ -43,7 +42,7 @@ fn an_index_stays_sound_and_finds_what_fits_as_nodes_move() {
                 let mut job = random_row(&mut rng);
                 job.amounts[0] += 1;
                 let (found, all) =
-                    (search(&index, &job, rng.u64(..1 << 40), 5, |_| true), covering_scores(&index, &job));
+                    (search(&index, &job, rng.u64(..1 << 40), 5, &|_| true), covering_scores(&index, &job));
                 assert_eq!(found.len(), all.len().min(5));
                 assert!(found.is_sorted() && found.iter().all(|score| all.contains(score)));
                 assert!(nodes > 300 || all.starts_with(&found), "one window holds a small cluster");
@@ -58,7 +57,7 @@ fn the_one_node_that_fits_is_found_from_anywhere_on_the_curve() {
     let index = Index::new(vec![row; 5000], &Vec::from_iter(0..5000));
     for key in (0..5100).step_by(97) {
         for node in (0..5000).step_by(311).chain([4999]) {
-            assert_eq!(search(&index, &row, key, 2, |offered| offered == node), [0], "key {key}, node {node}");
+            assert_eq!(search(&index, &row, key, 2, &|offered| offered == node), [0], "key {key}, node {node}");
         }
     }
 }

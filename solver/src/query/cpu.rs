@@ -21,15 +21,12 @@ fn in_tasks(batch: &Batch, rank: impl Fn(usize, &mut [Hit]) + Sync) -> Vec<Hit> 
 }
 
 pub(super) fn query_indexed(batch: &Batch, index: &Index, keys: &[u64]) -> Vec<Hit> {
-    in_tasks(batch, |first, hits| dispatch!(Level::new(), simd => look_up(simd, batch, index, keys, first, hits)))
-}
-
-#[inline(always)]
-fn look_up<S: Simd>(simd: S, batch: &Batch, index: &Index, keys: &[u64], first: usize, hits: &mut [Hit]) {
     let Scene { fleet, room, .. } = batch.scene;
-    for (job, best) in (first..).zip(hits.chunks_mut(batch.k)) {
-        index.rank(simd, fleet, room, batch.shape(job), (&batch.jobs[job], keys[job]), best);
-    }
+    in_tasks(batch, |first, hits| {
+        for (job, best) in (first..).zip(hits.chunks_mut(batch.k)) {
+            index.rank(fleet, room, batch.shape(job), &batch.jobs[job], keys[job], best);
+        }
+    })
 }
 
 pub(super) fn query_exact(batch: &Batch) -> Vec<Hit> {

@@ -15,6 +15,7 @@
 
 mod cpu;
 mod gpu;
+mod judge;
 mod options;
 mod scoring;
 #[cfg(test)]
@@ -24,21 +25,19 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rayon::prelude::*;
-use rustc_hash::FxHashMap;
 
+use self::judge::Judge;
 pub(crate) use self::options::check_k;
 pub use self::options::{MAX_CANDIDATES, MAX_K, Mode, Options};
 use self::scoring::Batch;
 use crate::backend::{self, Backend, Processor};
-use crate::engine::Engine;
 use crate::engine::fleet::{Fleet, ScanOrder};
-use crate::engine::reasons::Explainer;
 use crate::engine::room::Room;
 use crate::engine::shapes::Shape;
-use crate::hilbert::nearest::{Nearest, tightest_gpus};
+use crate::hilbert::nearest::tightest_gpus;
 use crate::hilbert::row::Hit;
 use crate::model::{Job, Problem, Reason};
-use crate::placing::{Entry, Scene};
+use crate::placing::Scene;
 use crate::{Error, Result};
 
 /// A node where one worker of a job fits.
@@ -104,7 +103,26 @@ pub fn answer_unless(
     stop: &(dyn Fn() -> bool + Sync),
 ) -> Result<Option<Answers>> {
     options.validate_for(problem)?;
-    answer_on(problem, options, stop, |cpu_time| backend::select(options.backend, cpu_time))
+    answer_or_fall_back(problem, options, stop, |cpu_time| backend::select(options.backend, cpu_time))
+}
+
+/// The caller of `auto` asked for an answer, not for a device, so a GPU's failure is only a warning.
+fn answer_or_fall_back(
+    problem: &Problem,
+    options: &Options,
+    stop: &(dyn Fn() -> bool + Sync),
+    select: impl FnOnce(Duration) -> Result<Processor>,
+) -> Result<Option<Answers>> {
+    match answer_on(problem, options, stop, select) {
+        Err(failure @ Error::Backend { .. }) if options.backend == Backend::Auto => {
+            let mut answers = answer_on(problem, options, stop, |_| Ok(Processor::Cpu))?;
+            answers
+                .iter_mut()
+                .for_each(|answers| answers.warnings.push(format!("{failure}; the CPU answered instead")));
+            Ok(answers)
+        }
+        answers => answers,
+    }
 }
 
 fn answer_on(
@@ -142,48 +160,4 @@ fn candidates(batch: &Batch, hits: &[Hit], backend: Backend) -> Result<Vec<Arc<[
     });
     let wrong = || Error::Backend { backend: backend.name(), cause: "it named a node where a job does not fit".into() };
     lists.collect::<Option<_>>().ok_or_else(wrong)
-}
-
-/// Turns lists of candidates into answers.
-struct Judge<'a> {
-    batch: &'a Batch<'a>,
-    candidates: Vec<Arc<[Candidate]>>,
-    explainer: Explainer,
-    /// Tries gangs out. Most queries have none.
-    engine: Option<Engine<'a, Nearest>>,
-    /// By shape and workers: whether they all fit, or else how many.
-    gangs: FxHashMap<(u32, u32), Result<(), u32>>,
-}
-
-impl<'a> Judge<'a> {
-    fn new(batch: &'a Batch<'a>, candidates: Vec<Arc<[Candidate]>>) -> Self {
-        Self { batch, candidates, explainer: Explainer::default(), engine: None, gangs: FxHashMap::default() }
-    }
-
-    fn answer(&mut self, entry: &Entry) -> Answer {
-        let Scene { fleet, room, shapes, .. } = self.batch.scene;
-        let best = self.candidates[self.batch.position(entry)].clone();
-        let fit = match best.len() {
-            0 => Err(0),
-            nodes if nodes >= entry.workers as usize => Ok(()),
-            _ => self.try_gang(shapes.get(entry.shape), entry.workers),
-        };
-        match fit {
-            Ok(()) => Answer::Fits(best),
-            Err(fit_now) => {
-                Answer::Unplaced(self.explainer.explain(fleet, room, entry.job, shapes.get(entry.shape), fit_now))
-            }
-        }
-    }
-
-    fn try_gang(&mut self, shape: Shape, workers: u32) -> Result<(), u32> {
-        *self.gangs.entry((shape.id, workers)).or_insert_with(|| {
-            let Scene { fleet, room, .. } = self.batch.scene;
-            let fresh = || Engine { fleet, room: room.clone(), chooser: Nearest::by_resources(fleet, room) };
-            let (engine, mut places) = (self.engine.get_or_insert_with(fresh), Vec::new());
-            let fit = engine.place(shape, workers, &mut places);
-            places.into_iter().for_each(|choice| engine.give_back(shape, choice));
-            fit
-        })
-    }
 }

@@ -130,3 +130,16 @@ fn a_bad_k_or_too_large_an_answer_is_refused() {
 fn a_stopped_query_gives_no_answer() {
     assert!(answer_unless(&random_problem(1, 9, 9), &Options::default(), &|| true).unwrap().is_none());
 }
+
+#[test]
+fn only_auto_survives_a_failing_device() {
+    let problem = random_problem(1, 9, 9);
+    let ask_broken = |backend| {
+        let broken = |_| Err(Error::Backend { backend: "cuda", cause: "out of memory".into() });
+        answer_or_fall_back(&problem, &Options { backend, ..Options::default() }, &|| false, broken)
+    };
+    assert!(matches!(ask_broken(Backend::Cuda), Err(Error::Backend { .. })));
+    let answers = ask_broken(Backend::Auto).unwrap().unwrap();
+    assert_eq!(answers.answers, ask(&problem, Mode::Indexed, 3, Processor::Cpu));
+    assert!(answers.warnings.last().unwrap().ends_with("out of memory; the CPU answered instead"));
+}

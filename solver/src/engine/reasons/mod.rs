@@ -65,6 +65,11 @@ impl Explainer {
         single.filter(|_| fit_when_idle == job.workers).unwrap_or_else(whole_gang)
     }
 
+    /// Forgets what held only while the room shrank.
+    pub fn room_grew(&mut self) {
+        (self.known, self.work_left) = (FxHashMap::default(), WORK);
+    }
+
     fn explain_worker(&mut self, fleet: &Fleet, room: &Room, job: &Job, shape: Shape) -> Arc<Reason> {
         // No node has come nearer, so a reason holds until the node that it quotes moves away.
         let unmoved = |(node, distance)| Gap::new(fleet, room, node, shape).distance() == distance;

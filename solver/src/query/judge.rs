@@ -1,0 +1,56 @@
+//! Turns lists of candidates into answers: a gang must fit as a whole, and a job that does not fit needs a reason.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::scoring::Batch;
+use super::{Answer, Candidate};
+use crate::engine::Engine;
+use crate::engine::reasons::Explainer;
+use crate::engine::shapes::Shape;
+use crate::hilbert::nearest::Nearest;
+use crate::placing::{Entry, Scene};
+
+pub(super) struct Judge<'a> {
+    batch: &'a Batch<'a>,
+    candidates: Vec<Arc<[Candidate]>>,
+    explainer: Explainer,
+    /// Tries gangs out. Most queries have none.
+    engine: Option<Engine<'a, Nearest>>,
+    /// By shape and workers: whether they all fit, or else how many.
+    gangs: FxHashMap<(u32, u32), Result<(), u32>>,
+}
+
+impl<'a> Judge<'a> {
+    pub fn new(batch: &'a Batch<'a>, candidates: Vec<Arc<[Candidate]>>) -> Self {
+        Self { batch, candidates, explainer: Explainer::default(), engine: None, gangs: FxHashMap::default() }
+    }
+
+    pub fn answer(&mut self, entry: &Entry) -> Answer {
+        let Scene { fleet, room, shapes, .. } = self.batch.scene;
+        let best = self.candidates[self.batch.position(entry)].clone();
+        let fit = match best.len() {
+            0 => Err(0),
+            nodes if nodes >= entry.workers as usize => Ok(()),
+            _ => self.try_gang(shapes.get(entry.shape), entry.workers),
+        };
+        match fit {
+            Ok(()) => Answer::Fits(best),
+            Err(fit_now) => {
+                Answer::Unplaced(self.explainer.explain(fleet, room, entry.job, shapes.get(entry.shape), fit_now))
+            }
+        }
+    }
+
+    fn try_gang(&mut self, shape: Shape, workers: u32) -> Result<(), u32> {
+        *self.gangs.entry((shape.id, workers)).or_insert_with(|| {
+            let Scene { fleet, room, .. } = self.batch.scene;
+            let fresh = || Engine { fleet, room: room.clone(), chooser: Nearest::by_resources(fleet, room) };
+            let (engine, mut places) = (self.engine.get_or_insert_with(fresh), Vec::new());
+            let fit = engine.place(shape, workers, &mut places);
+            places.into_iter().for_each(|choice| engine.give_back(shape, choice));
+            fit
+        })
+    }
+}
