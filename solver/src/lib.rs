@@ -27,6 +27,7 @@ mod options;
 mod placing;
 pub mod predict;
 pub mod query;
+pub mod simulate;
 mod solver;
 mod swarm;
 #[cfg(test)]

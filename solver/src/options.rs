@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use crate::InputError;
 use crate::backend::Backend;
+use crate::model::Rules;
 use crate::model::limits::{MAX_PARTICLES, MAX_STEPS};
 
 /// The solver's settings. With neither `steps` nor `time_limit`, the budget follows the problem's size.
@@ -26,6 +27,8 @@ pub struct Options {
     pub time_limit: Option<Duration>,
     /// Take the jobs in order, this many at a time, and never look at later ones.
     pub window: Option<usize>,
+    /// Teams, preemption, speeds and the other rules of time and sharing.
+    pub rules: Rules,
 }
 
 impl Options {

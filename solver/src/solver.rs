@@ -10,7 +10,7 @@ use crate::engine::fleet::{Fleet, ScanOrder};
 use crate::engine::room::Room;
 use crate::engine::rules::{BestFit, Fgd, FirstFit, Rule, Spread};
 use crate::hilbert::nearest::Nearest;
-use crate::model::{Job, Outcome, Problem, validate_demands};
+use crate::model::{Job, Outcome, Plan, Problem, validate_demands};
 use crate::placing::{Entry, Placed, Scene};
 use crate::swarm::{self, Budget, Tuning};
 use crate::{Options, Parameters, Policy, Result};
@@ -47,6 +47,8 @@ pub struct Solution {
     pub warnings: Vec<String>,
     /// The parameters that placed the jobs, under [`Policy::Swarm`].
     pub parameters: Option<Parameters>,
+    /// The steps and the expected starts, if any job has terms or the rules are not the defaults.
+    pub plan: Option<Plan>,
 }
 
 /// The figures of a solution.
@@ -138,6 +140,7 @@ impl<'a> Solver<'a> {
             summary,
             warnings: scene.warnings(),
             parameters: tuning.map(|tuning| tuning.parameters),
+            plan: None,
         })
     }
 

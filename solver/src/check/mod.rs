@@ -25,7 +25,9 @@ pub fn check(problem: &Problem, outcomes: &[Outcome]) -> Vec<Violation> {
         match (outcome, &job.running) {
             (Outcome::Running, Some(_)) => {}
             (_, Some(_)) => audit.report(Rule::RunningJob, job, "already runs, yet has a new answer"),
-            (Outcome::Running, None) => audit.report(Rule::RunningJob, job, "waits, yet is said to run already"),
+            (Outcome::Running | Outcome::Evicted | Outcome::Moved(_), None) => {
+                audit.report(Rule::RunningJob, job, "waits, yet is said to run already")
+            }
             (Outcome::Placed(placements), None) => {
                 audit.count_workers(job, placements.len());
                 placements.iter().for_each(|placement| audit.place(job, placement));

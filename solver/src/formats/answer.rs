@@ -23,7 +23,7 @@ pub fn write_csv(writer: impl Write, problem: &Problem, outcomes: &[Outcome]) ->
     for (job, outcome) in problem.jobs().iter().zip(outcomes) {
         let name = as_text(&job.name);
         match outcome {
-            Outcome::Running => {}
+            Outcome::Running | Outcome::Evicted | Outcome::Moved(_) => {}
             Outcome::Placed(placements) => {
                 for (worker, placement) in placements.iter().enumerate() {
                     let node = as_text(&problem.nodes()[placement.node].name);

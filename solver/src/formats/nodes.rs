@@ -41,6 +41,7 @@ pub(super) fn node(record: &Record<'_>) -> Result<Node> {
     let cpu_milli = record.thousandths(Field::Cpu, Field::CpuMilli, Rounding::Down)?;
     let memory_mib = record.amount(Field::MemoryMib, Unit::Mib, Rounding::Down)?;
     Ok(Node {
+        cooldown_until_ms: None,
         name,
         cpu_milli: cpu_milli.ok_or_else(|| record.missing(record.cpu_field()))?,
         memory_mib: memory_mib.ok_or_else(|| record.missing(Field::MemoryMib))?,

@@ -64,6 +64,7 @@ impl Request {
             steps: scalar(steps, whole_number)?,
             time_limit: scalar(time_limit, parse_duration)?,
             window: scalar(window, whole_number)?,
+            ..Options::default()
         };
         self.options.validate().map_err(|error| object.error(error))?;
         self.history =

@@ -8,10 +8,14 @@ use serde::Serialize;
 pub enum Outcome {
     /// It was running already.
     Running,
-    /// It starts: one placement for each worker.
+    /// It starts: one placement for each worker, or for its first few if it is elastic.
     Placed(Vec<Placement>),
     /// It waits. Equal jobs share one reason.
     Unplaced(Arc<Reason>),
+    /// It was running, and must stop.
+    Evicted,
+    /// It was running, and must move here.
+    Moved(Placement),
 }
 
 /// Where one worker goes.
@@ -65,6 +69,12 @@ pub enum ReasonCode {
     Overcommitted,
     /// Some workers fit, but not all.
     Gang,
+    /// Its team's quota or limit.
+    Quota,
+    /// It fits only in room that is reserved for another job.
+    Reserved,
+    /// Its workers fit, but not under one value of the label that it requires.
+    Topology,
 }
 
 impl ReasonCode {
@@ -82,6 +92,9 @@ impl ReasonCode {
             Self::Cordoned => "cordoned",
             Self::Overcommitted => "overcommitted",
             Self::Gang => "gang",
+            Self::Quota => "quota",
+            Self::Reserved => "reserved",
+            Self::Topology => "topology",
         }
     }
 }

@@ -1,4 +1,4 @@
-use super::{Labels, WHOLE_GPU_MILLI};
+use super::{Labels, Terms, WHOLE_GPU_MILLI};
 
 /// A job that waits or already runs. Its amounts are for each worker.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -16,10 +16,12 @@ pub struct Job {
     pub models: Vec<String>,
     /// Labels that its node must carry.
     pub selector: Labels,
-    /// Equal workers that all start or all wait. A running job has one.
+    /// Equal workers that all start or all wait, unless it is elastic. A running job has one.
     pub workers: u32,
     /// Where it already runs, if it does.
     pub running: Option<Running>,
+    /// Its priority, team, times and so on. It is boxed because most jobs have none.
+    pub terms: Option<Box<Terms>>,
 }
 
 impl Job {
@@ -34,7 +36,19 @@ impl Job {
             selector: Labels::new(),
             workers: 1,
             running: None,
+            terms: None,
         }
+    }
+
+    /// Its terms, or the defaults.
+    pub fn terms(&self) -> &Terms {
+        static NONE: Terms = Terms::NONE;
+        self.terms.as_deref().unwrap_or(&NONE)
+    }
+
+    /// Its terms, to change them.
+    pub fn terms_mut(&mut self) -> &mut Terms {
+        self.terms.get_or_insert_default()
     }
 
     /// The same job with this request.

@@ -4,13 +4,19 @@ mod answer;
 mod job;
 pub mod limits;
 mod node;
+mod plan;
 mod problem;
+mod rules;
+mod terms;
 mod validation;
 
 pub use answer::{Outcome, Placement, Reason, ReasonCode};
 pub use job::{GpuRequest, Job, Running};
 pub use node::{Device, Node};
+pub use plan::{Action, Plan, Step};
 pub use problem::Problem;
+pub use rules::{Defragment, Rules, Team};
+pub use terms::Terms;
 pub(crate) use validation::{Fault, List, quoted, too_many, validate_demands, validate_jobs, validate_nodes};
 
 /// A node's labels, or the labels that a job demands.

@@ -16,12 +16,22 @@ pub struct Node {
     pub labels: Labels,
     /// A cordoned node keeps its jobs and takes no new ones.
     pub cordoned: bool,
+    /// Until this time, in milliseconds on the jobs' clock, none of its jobs is evicted.
+    pub cooldown_until_ms: Option<i64>,
 }
 
 impl Node {
     /// A node with no GPUs and no labels.
     pub fn new(name: impl Into<String>, cpu_milli: u32, memory_mib: u32) -> Self {
-        Self { name: name.into(), cpu_milli, memory_mib, devices: Vec::new(), labels: Labels::new(), cordoned: false }
+        Self {
+            name: name.into(),
+            cpu_milli,
+            memory_mib,
+            devices: Vec::new(),
+            labels: Labels::new(),
+            cordoned: false,
+            cooldown_until_ms: None,
+        }
     }
 
     /// The same node with these GPUs.
@@ -42,6 +52,8 @@ pub struct Device {
     pub memory_mib: Option<u32>,
     /// The caller's identifier.
     pub uuid: Option<String>,
+    /// GPUs of one node with the same number here are linked, as by NVLink. A job of several GPUs prefers them.
+    pub link: Option<u8>,
     /// A cordoned GPU keeps its jobs and takes no new ones.
     pub cordoned: bool,
 }
@@ -49,7 +61,7 @@ pub struct Device {
 impl Device {
     /// A GPU of unknown memory.
     pub fn new(model: impl Into<String>) -> Self {
-        Self { model: model.into(), memory_mib: None, uuid: None, cordoned: false }
+        Self { model: model.into(), memory_mib: None, uuid: None, link: None, cordoned: false }
     }
 
     /// The same GPU with this much memory.

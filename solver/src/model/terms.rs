@@ -1,0 +1,58 @@
+/// A job's terms of scheduling. Times are milliseconds on any one clock.
+///
+/// The jobs of one `gang` must agree on `team`, `priority`, `preemptible`, `min_workers` and both labels.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Terms {
+    /// Who pays for it; empty for the jobs of no team, which count as one team.
+    pub team: String,
+    /// Higher goes first, and may evict lower.
+    pub priority: i32,
+    /// When it joined the queue.
+    pub submit_ms: Option<i64>,
+    /// When a running job started.
+    pub start_ms: Option<i64>,
+    /// How long it is expected to run in all, on GPUs of speed 1.
+    pub duration_ms: Option<i64>,
+    /// When it should have ended.
+    pub deadline_ms: Option<i64>,
+    /// Whether it may be evicted. Only such a job can borrow beyond its team's quota.
+    pub preemptible: bool,
+    /// Whether a defragmentation plan may move it.
+    pub movable: bool,
+    /// It takes whole GPUs, however small a share it asks for.
+    pub exclusive: bool,
+    /// Makes it, or its gang, elastic: it runs with any number of workers from this up to all.
+    pub min_workers: Option<u32>,
+    /// Jobs with the same name here, of any shapes, start together and are evicted together.
+    pub gang: Option<String>,
+    /// A label, such as `rack`, of which all its workers' nodes must have the same value.
+    pub require_same: Option<String>,
+    /// The same, where it is possible.
+    pub prefer_same: Option<String>,
+}
+
+impl Terms {
+    /// The terms of a job that states none.
+    pub const NONE: Self = Self {
+        team: String::new(),
+        priority: 0,
+        submit_ms: None,
+        start_ms: None,
+        duration_ms: None,
+        deadline_ms: None,
+        preemptible: true,
+        movable: false,
+        exclusive: false,
+        min_workers: None,
+        gang: None,
+        require_same: None,
+        prefer_same: None,
+    };
+}
+
+impl Default for Terms {
+    fn default() -> Self {
+        Self::NONE
+    }
+}

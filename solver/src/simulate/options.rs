@@ -1,0 +1,102 @@
+//! How to replay.
+
+use std::fmt;
+use std::str::FromStr;
+
+use crate::backend::Backend;
+use crate::model::Rules;
+use crate::options::by_name;
+use crate::{InputError, Policy};
+
+/// The settings of one replay.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Options {
+    /// The policy.
+    pub discipline: Discipline,
+    /// What the policy is told of run times.
+    pub run_times: RunTimes,
+    /// Orders the queue by expected work, with ageing and reservations, whatever the policy. `swarm` always does.
+    pub shortest_first: bool,
+    /// Moves movable jobs, up to the rules' `max_moves` at a time, when that starts the job that has waited longest.
+    pub defragment: bool,
+    /// The cluster's rules. `now_ms` and `defragment` are ignored.
+    pub rules: Rules,
+    /// Where the swarm runs.
+    pub backend: Backend,
+    /// The swarm's seed.
+    pub seed: u64,
+    /// The size of the swarm.
+    pub particles: Option<u32>,
+    /// Its steps for each decision. Zero turns the search off.
+    pub steps: Option<u32>,
+}
+
+/// A policy over time.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Discipline {
+    /// A policy of `solve`. A job that does not fit lets later ones pass.
+    Placing(Policy),
+    /// By arrival, with best-fit. The head of the queue blocks.
+    Fifo,
+    /// By arrival, with best-fit. A job that does not fit lets later ones pass.
+    FifoSkip,
+    /// The fewest GPUs first, with best-fit.
+    SmallestFirst,
+}
+
+impl Default for Discipline {
+    fn default() -> Self {
+        Self::Placing(Policy::Swarm)
+    }
+}
+
+impl Discipline {
+    /// Every choice.
+    pub fn all() -> Vec<Self> {
+        Policy::ALL
+            .iter()
+            .copied()
+            .map(Self::Placing)
+            .chain([Self::Fifo, Self::FifoSkip, Self::SmallestFirst])
+            .collect()
+    }
+
+    /// The name used on the command line.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Placing(policy) => policy.name(),
+            Self::Fifo => "fifo",
+            Self::FifoSkip => "fifo-skip",
+            Self::SmallestFirst => "smallest-first",
+        }
+    }
+}
+
+impl fmt::Display for Discipline {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+impl FromStr for Discipline {
+    type Err = InputError;
+
+    fn from_str(text: &str) -> Result<Self, InputError> {
+        by_name("policy", text, &Self::all(), Self::name)
+    }
+}
+
+/// What a policy is told of run times.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum RunTimes {
+    /// Predictions from the jobs that have ended so far in the replay.
+    #[default]
+    Predicted,
+    /// The users' own time limits, where they gave any.
+    Requested,
+    /// The true run times, which no real scheduler knows.
+    Oracle,
+}
