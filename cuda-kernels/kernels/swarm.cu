@@ -2,11 +2,20 @@
 //
 // Node n belongs to thread n % THREADS, which alone reads and writes it, so a job needs one barrier. A thread
 // sifts its nodes by one word of shared memory each, and scores only those that pass.
+#include "common.cuh"
+
+// solver/src/swarm/gpu.rs and image.rs describe these, and the buffers.
+struct Args {
+    u32 particles, step, stream, first_particle, wave_particles, first_stage, end_stage;
+    u32 dimensions, axes_at, nodes, gpus, workers, groups, first_price, first_bias, first_key, cpu_only_due;
+    u32 waste_at, nodes_at, cards_at, shapes_at, workers_at, groups_at;
+};
+
 #include "swarm_motion.cuh"
 
 constexpr u32 MOST_NODES = 2048, NODE_BITS = 11, MOST_GROUPS = 256, KINDS = 4;
 constexpr int WHOLE = 1000, MOST_WASTE = 16000, MOST_GPU_COST = 0x7ffe, MOST_COST = (1 << 19) - 2;
-constexpr int NO_KEY = 0x7fffffff;
+constexpr int NO_KEY = 0x7fffffff, STARVED_COST = 1000;
 constexpr u32 CPU_SHIFT = 5, MEMORY_SHIFT = 6;
 // A sieve word is: AWAKE, the free CPU roughly, and 16 bits of reach.
 constexpr u32 AWAKE = 1u << 31, SIEVE_CPU = 0x7fff0000, SIEVE_REACH = 0xffff;
@@ -190,7 +199,7 @@ struct Decoder {
     }
 };
 
-// Places workers first_worker to end_worker, in the particle's order, and leaves its state for the next launch.
+// Places the workers from first_stage to end_stage, in the particle's order, and keeps the state.
 extern "C" __global__ void __launch_bounds__(THREADS, 8)
 swarm_decode(Args args, const u32* __restrict__ task, const int* __restrict__ swarm, int* scores, int* state) {
     __shared__ int waste[WHOLE + 1], winners[3], litter;
@@ -205,17 +214,17 @@ swarm_decode(Args args, const u32* __restrict__ task, const int* __restrict__ sw
     }
     for (u32 group = thread; group < args.groups; group += THREADS) runs[decoder.rank(group)] = task[args.groups_at + group];
     for (u32 node = thread; node < MOST_NODES; node += THREADS) {
-        sieve[node] = node < args.nodes && args.first_worker > 0 ? nodes[5 * node + 4] : 0;
-        if (node < args.nodes && args.first_worker == 0) decoder.reset_node(node);
+        sieve[node] = node < args.nodes && args.first_stage > 0 ? nodes[5 * node + 4] : 0;
+        if (node < args.nodes && args.first_stage == 0) decoder.reset_node(node);
     }
     if (thread < 3) winners[thread] = NO_KEY;
     if (thread == 0) litter = 0;
     __syncthreads();
 
-    u32 run = 0, into_run = args.first_worker, done = 0, worth = 0, cpu_only = 0, previous = ~0u;
+    u32 run = 0, into_run = args.first_stage, done = 0, worth = 0, cpu_only = 0, previous = ~0u;
     int least = NO_KEY;
     bool changed = true;
-    for (; done < args.end_worker - args.first_worker; done++, into_run++) {
+    for (; done < args.end_stage - args.first_stage; done++, into_run++) {
         for (; into_run >= (runs[run] & 0xffff); run++) into_run -= runs[run] & 0xffff;
         u32 id = task[args.workers_at + (runs[run] >> 16) + into_run];
         Shape job = decoder.shape(id);
@@ -248,16 +257,17 @@ swarm_decode(Args args, const u32* __restrict__ task, const int* __restrict__ sw
     int own_litter = 0;
     for (u32 node = thread; node < args.nodes; node += THREADS) {
         nodes[5 * node + 4] = sieve[node];
-        if (args.end_worker == args.workers) own_litter += decoder.litter(node);
+        if (args.end_stage == args.workers) own_litter += decoder.litter(node);
     }
     atomicAdd(&litter, own_litter);
     __syncthreads();
     if (thread == 0) {
         int* own = scores + particle * SCORE_WORDS;
-        bool resumed = args.first_worker > 0;
-        own[WORKERS_DONE] = done + (resumed ? own[WORKERS_DONE] : 0);
+        bool resumed = args.first_stage > 0;
+        own[STAGES_DONE] = done + (resumed ? own[STAGES_DONE] : 0);
         own[WORTH] = worth + (resumed ? own[WORTH] : 0);
         own[CPU_ONLY] = cpu_only + (resumed ? own[CPU_ONLY] : 0);
         own[LITTER] = litter;
+        if (args.end_stage == args.workers) own[WORTH] -= STARVED_COST * max(int(args.cpu_only_due) - own[CPU_ONLY], 0);
     }
 }

@@ -1,9 +1,16 @@
 // How particles move, one block for each: the twin of solver/src/swarm/motion.rs.
+// The module defines `Args` first, and a kernel `swarm_decode` that fills in WORTH and LITTER.
 #pragma once
-#include "swarm_common.cuh"
+
+constexpr u32 THREADS = 128;
+
+// One particle's words in `scores`.
+enum { STAGES_DONE, WORTH, CPU_ONLY, LITTER, BEST_WORTH, BEST_LITTER, SCORE_WORDS };
+
+__device__ __forceinline__ int clamp(int value, int least, int most) { return min(max(value, least), most); }
 
 constexpr u32 RIVALS = 16, PULL = 359, KICKS = 8;
-constexpr int INERTIA = 154, STARVED_COST = 1000;
+constexpr int INERTIA = 154;
 
 __device__ u32 mix(u32 word) {
     word = (word ^ word >> 16) * 0x7feb352du;
@@ -56,8 +63,7 @@ extern "C" __global__ void swarm_move(Args args, const int* task, int* swarm, co
 // Keeps each particle's position if it is its best so far.
 extern "C" __global__ void swarm_keep(Args args, const int*, int* swarm, int* scores, u32*) {
     int* own = scores + blockIdx.x * SCORE_WORDS;
-    int worth = own[WORTH] - STARVED_COST * max(int(args.cpu_only_due) - own[CPU_ONLY], 0);
-    bool better = args.step == 0 || beats(worth, own[LITTER], own);
+    bool better = args.step == 0 || beats(own[WORTH], own[LITTER], own);
     __syncthreads();
     if (!better) return;
     int* position = swarm + 3 * blockIdx.x * args.dimensions;
@@ -65,7 +71,7 @@ extern "C" __global__ void swarm_keep(Args args, const int*, int* swarm, int* sc
         position[2 * args.dimensions + dimension] = position[dimension];
     }
     if (threadIdx.x == 0) {
-        own[BEST_WORTH] = worth;
+        own[BEST_WORTH] = own[WORTH];
         own[BEST_LITTER] = own[LITTER];
     }
 }

@@ -33,6 +33,7 @@ modules! {
     HILBERT = "hilbert";
     PREDICT_TREES = "predict_trees";
     PROBE = "probe";
+    SEQUENCE = "sequence";
     SWARM = "swarm";
     QUERY = "query";
 }

@@ -4,28 +4,13 @@
 // sifts its nodes by one word of workgroup memory each, and scores only those that pass.
 
 struct Args {
-    nodes: u32, gpus: u32, workers: u32, groups: u32, dimensions: u32,
+    particles: u32, step: u32, stream: u32, first_particle: u32, wave_particles: u32, first_stage: u32, end_stage: u32,
+    dimensions: u32, axes_at: u32, nodes: u32, gpus: u32, workers: u32, groups: u32,
     first_price: u32, first_bias: u32, first_key: u32, cpu_only_due: u32,
-    axes_at: u32, waste_at: u32, nodes_at: u32, cards_at: u32, shapes_at: u32, workers_at: u32, groups_at: u32,
-    particles: u32, step: u32, stream: u32, first_particle: u32, first_worker: u32, end_worker: u32,
+    waste_at: u32, nodes_at: u32, cards_at: u32, shapes_at: u32, workers_at: u32, groups_at: u32,
 }
 
-struct Scores {
-    workers_done: u32,
-    worth: u32,
-    cpu_only: u32,
-    litter: i32,
-    best_worth: i32,
-    best_litter: i32,
-}
-
-@group(0) @binding(0) var<uniform> args: Args;
-@group(0) @binding(1) var<storage, read> task: array<u32>;
-@group(0) @binding(2) var<storage, read_write> swarm: array<i32>;
-@group(0) @binding(3) var<storage, read_write> scores: array<Scores>;
-@group(0) @binding(4) var<storage, read_write> state: array<i32>;
-
-const THREADS = 128u;
+const STARVED_COST = 1000;
 const MOST_NODES = 2048u;
 const MOST_GROUPS = 256u;
 const WHOLE = 1000;
@@ -131,7 +116,7 @@ fn prepare(thread: u32) {
         runs[rank(group)] = task[args.groups_at + group];
     }
     for (var node = thread; node < args.nodes; node += THREADS) {
-        if args.first_worker == 0u {
+        if args.first_stage == 0u {
             reset_node(node);
         } else {
             sieve[node] = u32(state[nodes_at + 5u * node + 4u]);
@@ -160,7 +145,7 @@ fn book(thread: u32, node: u32, job: Shape) -> bool {
     return false;
 }
 
-// Places workers first_worker to end_worker, in the particle's order, and leaves its state for the next launch.
+// Places the workers from first_stage to end_stage, in the particle's order, and keeps the state.
 @compute @workgroup_size(THREADS)
 fn swarm_decode(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
     let particle = args.first_particle + group.x;
@@ -171,14 +156,14 @@ fn swarm_decode(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocati
     workgroupBarrier();
 
     var run = 0u;
-    var into_run = args.first_worker;
+    var into_run = args.first_stage;
     var done = 0u;
     var worth = 0u;
     var cpu_only = 0u;
     var previous = ~0u;
     var least: i32 = NO_KEY;
     var changed = true;
-    for (; done < args.end_worker - args.first_worker; done++) {
+    for (; done < args.end_stage - args.first_stage; done++) {
         for (; into_run >= (runs[run] & 0xffffu); run++) {
             into_run -= runs[run] & 0xffffu;
         }
@@ -210,16 +195,19 @@ fn swarm_decode(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocati
 
     for (var node = thread; node < args.nodes; node += THREADS) {
         state[nodes_at + 5u * node + 4u] = i32(sieve[node]);
-        if args.end_worker == args.workers {
+        if args.end_stage == args.workers {
             atomicAdd(&all_litter, node_litter(node));
         }
     }
     workgroupBarrier();
     if thread == 0u {
-        let resumed = u32(args.first_worker > 0u);
-        scores[particle].workers_done = done + resumed * scores[particle].workers_done;
-        scores[particle].worth = worth + resumed * scores[particle].worth;
+        let resumed = u32(args.first_stage > 0u);
+        scores[particle].stages_done = done + resumed * scores[particle].stages_done;
+        scores[particle].worth = i32(worth) + i32(resumed) * scores[particle].worth;
         scores[particle].cpu_only = cpu_only + resumed * scores[particle].cpu_only;
         scores[particle].litter = atomicLoad(&all_litter);
+        if args.end_stage == args.workers {
+            scores[particle].worth -= STARVED_COST * max(i32(args.cpu_only_due) - i32(scores[particle].cpu_only), 0);
+        }
     }
 }

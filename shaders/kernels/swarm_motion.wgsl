@@ -1,10 +1,26 @@
 // How particles move, one workgroup for each: the twin of solver/src/swarm/motion.rs.
+// The module defines `Args`, and an entry point `swarm_decode` that fills in `worth` and `litter`.
 
+struct Scores {
+    stages_done: u32,
+    worth: i32,
+    cpu_only: u32,
+    litter: i32,
+    best_worth: i32,
+    best_litter: i32,
+}
+
+@group(0) @binding(0) var<uniform> args: Args;
+@group(0) @binding(1) var<storage, read> task: array<u32>;
+@group(0) @binding(2) var<storage, read_write> swarm: array<i32>;
+@group(0) @binding(3) var<storage, read_write> scores: array<Scores>;
+@group(0) @binding(4) var<storage, read_write> state: array<i32>;
+
+const THREADS = 128u;
 const RIVALS = 16u;
 const PULL = 359u;
 const KICKS = 8u;
 const INERTIA = 154;
-const STARVED_COST = 1000;
 
 fn scramble(input: u32) -> u32 {
     var word = (input ^ (input >> 16u)) * 0x7feb352du;
@@ -73,10 +89,9 @@ var<workgroup> improved: bool;
 fn swarm_keep(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
     if thread == 0u {
         let own = scores[group.x];
-        let worth = i32(own.worth) - STARVED_COST * max(i32(args.cpu_only_due) - i32(own.cpu_only), 0);
-        improved = args.step == 0u || beats(worth, own.litter, group.x);
+        improved = args.step == 0u || beats(own.worth, own.litter, group.x);
         if improved {
-            scores[group.x].best_worth = worth;
+            scores[group.x].best_worth = own.worth;
             scores[group.x].best_litter = own.litter;
         }
     }

@@ -34,6 +34,7 @@ modules! {
     HILBERT = "hilbert";
     PREDICT_TREES = "predict_trees";
     PROBE = "probe";
+    SEQUENCE = "sequence" + "swarm_motion";
     SWARM = "swarm" + "swarm_cost" + "swarm_motion";
     QUERY = "query";
 }

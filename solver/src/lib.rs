@@ -27,6 +27,7 @@ mod options;
 mod placing;
 pub mod predict;
 pub mod query;
+mod schedule;
 pub mod simulate;
 mod solver;
 mod swarm;

@@ -7,12 +7,12 @@ use crate::engine::rules::tuned::Tuned;
 use crate::engine::rules::{Chooser, Scan};
 use crate::model::Problem;
 use crate::placing::{Placer, Scene};
-use crate::swarm::Classes;
+use crate::swarm::Costs;
 
 /// One pass over a problem's jobs, in input order, with tuned parameters. Each pass gives the nodes that it chose.
 pub struct Decode<'a> {
     scene: Scene<'a>,
-    classes: Classes,
+    costs: Costs,
     parameters: &'a Parameters,
 }
 
@@ -20,7 +20,7 @@ impl<'a> Decode<'a> {
     /// Compiles the problem.
     pub fn new(problem: &'a Problem, parameters: &'a Parameters) -> Self {
         let scene = Scene::new(problem, &[], Fleet::new(problem, ScanOrder::Hardware));
-        Self { classes: Classes::new(&scene.fleet), scene, parameters }
+        Self { costs: Costs::new(&scene.fleet), scene, parameters }
     }
 
     /// As the solver does it, from empty caches.
@@ -34,7 +34,7 @@ impl<'a> Decode<'a> {
     }
 
     fn rule(&self) -> Tuned<'_> {
-        Tuned::new(&self.scene.fleet, &self.scene.room, &self.classes.tags, self.parameters.weights(&self.classes))
+        self.costs.rule(&self.scene.fleet, &self.scene.room, self.parameters)
     }
 
     fn with(&self, chooser: impl Chooser) -> Vec<usize> {

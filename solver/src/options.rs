@@ -65,11 +65,14 @@ pub enum Policy {
     Spread,
     /// The nearest node with room, found along a Hilbert curve (Lu et al., EuroSys 2026).
     Hilbert,
+    /// The largest job first, where its run time plus weighted fragmentation is least (Deng et al., IEEE TCC 2026).
+    Bfe,
 }
 
 impl Policy {
     /// Every policy.
-    pub const ALL: &[Self] = &[Self::Swarm, Self::Fgd, Self::BestFit, Self::FirstFit, Self::Spread, Self::Hilbert];
+    pub const ALL: &[Self] =
+        &[Self::Swarm, Self::Fgd, Self::BestFit, Self::FirstFit, Self::Spread, Self::Hilbert, Self::Bfe];
 
     /// The name used on the command line and over HTTP.
     pub const fn name(self) -> &'static str {
@@ -80,6 +83,7 @@ impl Policy {
             Self::FirstFit => "first-fit",
             Self::Spread => "spread",
             Self::Hilbert => "hilbert",
+            Self::Bfe => "bfe",
         }
     }
 }

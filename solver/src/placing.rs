@@ -42,6 +42,11 @@ impl<'a> Scene<'a> {
         self.shapes.tally(entries.into_iter().map(|entry| (entry.shape, entry.workers)))
     }
 
+    /// The same for the history, the running jobs and these.
+    pub fn known(&self, seen: &[Entry]) -> Vec<(Shape<'_>, u64)> {
+        self.tally(self.history.iter().chain(&self.running).chain(seen))
+    }
+
     /// What the caller should know of the cluster.
     pub fn warnings(&self) -> Vec<String> {
         let mut nodes: Vec<_> = self.room.overcommitted.iter().collect();
@@ -79,7 +84,7 @@ impl<'a> Scene<'a> {
     }
 }
 
-/// An outcome for each waiting job, and the room that is left.
+/// Outcomes, and the room that is left.
 pub(crate) struct Placed {
     pub outcomes: Vec<Outcome>,
     pub room: Room,
@@ -141,6 +146,12 @@ impl<'a, C: Chooser> Placer<'a, C> {
 
     pub fn as_they_come(&mut self, entries: &[Entry]) -> Attempt {
         self.attempt(entries, 0..entries.len())
+    }
+
+    pub fn largest_first(&mut self, entries: &[Entry]) -> Attempt {
+        let mut order: Vec<usize> = (0..entries.len()).collect();
+        order.sort_by_key(|&at| std::cmp::Reverse(self.shapes.get(entries[at].shape).size()));
+        self.attempt(entries, order)
     }
 
     fn place(&mut self, entry: &Entry, places: &mut Vec<Choice>) -> Result<(), u32> {

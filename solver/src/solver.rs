@@ -8,12 +8,15 @@ use crate::engine::figures;
 use crate::engine::finder::Finder;
 use crate::engine::fleet::{Fleet, ScanOrder};
 use crate::engine::room::Room;
-use crate::engine::rules::{BestFit, Fgd, FirstFit, Rule, Spread};
+use crate::engine::rules::{BestFit, Bfe, Fgd, FirstFit, Rule, Spread};
 use crate::hilbert::nearest::Nearest;
-use crate::model::{Job, Outcome, Plan, Problem, validate_demands};
+use crate::model::{Job, Outcome, Plan, Problem, Rules, Terms, validate_demands};
 use crate::placing::{Entry, Placed, Scene};
 use crate::swarm::{self, Budget, Tuning};
-use crate::{Options, Parameters, Policy, Result};
+use crate::{Options, Parameters, Policy, Result, schedule};
+
+/// The most (shape, node) pairs that fragmentation is measured on.
+const FRAGMENTATION_PAIRS: usize = 1 << 22;
 
 pub(crate) type Observer<'a> = &'a (dyn Fn(Progress) -> ControlFlow<()> + Sync);
 
@@ -119,43 +122,55 @@ impl<'a> Solver<'a> {
         validate_demands(self.history).map_err(|fault| fault.error)?;
         let order = if options.policy == Policy::Swarm { ScanOrder::Hardware } else { ScanOrder::Input };
         let scene = Scene::new(problem, self.history, Fleet::new(problem, order));
-        let (Placed { outcomes, room }, tuning) = self.place(&scene, began)?;
+        let deadline = options.time_limit.and_then(|limit| began.checked_add(limit));
+        let budget = Budget { options, deadline, observer: self.observer };
+        // A baseline runs on the host, yet a back end that is named must exist.
+        backend::select(options.backend, Duration::ZERO)?;
+        let has_policy =
+            options.rules != Rules::default() || problem.jobs().iter().any(|job| *job.terms() != Terms::NONE);
+        let (Placed { outcomes, room }, tuning, plan) = if has_policy {
+            let tuning =
+                (options.policy == Policy::Swarm).then(|| swarm::tune(&scene, self.parameters, budget)).transpose()?;
+            let (placed, plan) =
+                schedule::solve(problem, &scene, options, tuning.as_ref().map(|tuning| &tuning.parameters))?;
+            (placed, tuning, Some(plan))
+        } else {
+            let (Placed { outcomes, room }, tuning) = self.place(&scene, budget)?;
+            let mut waiting = outcomes.into_iter();
+            let outcome = |job: &Job| if job.running.is_some() { Some(Outcome::Running) } else { waiting.next() };
+            (Placed { outcomes: problem.jobs().iter().filter_map(outcome).collect(), room }, tuning, None)
+        };
 
         let placed_jobs = outcomes.iter().filter(|outcome| matches!(outcome, Outcome::Placed(_))).count();
         let workload = scene.tally(scene.running.iter().chain(&scene.waiting));
         let summary = Summary {
             placed_jobs,
-            unplaced_jobs: outcomes.len() - placed_jobs,
-            gpu_allocated_percent: figures::allocated_percent(&scene.fleet, &room),
-            fragmentation_percent: figures::fragmentation_percent(&scene.fleet, &room, &workload),
+            unplaced_jobs: scene.waiting.len() - placed_jobs,
+            gpu_allocated_percent: figures::allocated_percent(&scene.fleet, &room, room.free_milli()),
+            fragmentation_percent: figures::fragmentation_percent(&scene.fleet, &room, &workload, FRAGMENTATION_PAIRS),
             policy: options.policy,
             backend: tuning.as_ref().map_or(Backend::Cpu, |tuning| tuning.backend),
             search: tuning.as_ref().map(|tuning| tuning.search),
             elapsed: began.elapsed(),
         };
-        let mut waiting = outcomes.into_iter();
-        let outcome = |job: &Job| if job.running.is_some() { Some(Outcome::Running) } else { waiting.next() };
         Ok(Solution {
-            outcomes: problem.jobs().iter().filter_map(outcome).collect(),
+            outcomes,
             summary,
             warnings: scene.warnings(),
             parameters: tuning.map(|tuning| tuning.parameters),
-            plan: None,
+            plan,
         })
     }
 
-    fn place(&self, scene: &Scene, began: Instant) -> Result<(Placed, Option<Tuning>)> {
+    /// Gives an outcome for each waiting job.
+    fn place(&self, scene: &Scene, budget: Budget) -> Result<(Placed, Option<Tuning>)> {
         let (options, fleet) = (&self.options, &scene.fleet);
         let window = options.window.unwrap_or(usize::MAX);
         let placed = match options.policy {
             Policy::Swarm => {
-                let deadline = options.time_limit.and_then(|limit| began.checked_add(limit));
-                let budget = Budget { options, deadline, observer: self.observer };
                 return swarm::place(scene, self.parameters, budget).map(|(placed, tuning)| (placed, Some(tuning)));
             }
-            Policy::Fgd => by_rule(scene, window, true, |room, seen| {
-                Fgd::new(fleet, room, &scene.tally(scene.history.iter().chain(&scene.running).chain(seen)))
-            }),
+            Policy::Fgd => by_rule(scene, window, true, |room, seen| Fgd::new(fleet, room, &scene.known(seen))),
             Policy::BestFit => by_rule(scene, window, false, |_, _| BestFit::new(fleet)),
             Policy::FirstFit => by_rule(scene, window, false, |_, _| FirstFit),
             Policy::Hilbert => {
@@ -163,9 +178,11 @@ impl<'a> Solver<'a> {
                 scene.place_in_windows(window, false, index, |placer, entries| placer.as_they_come(entries))
             }
             Policy::Spread => by_rule(scene, window, false, |_, _| Spread),
+            Policy::Bfe => {
+                let learn = |room: &Room, seen: &[Entry]| Finder::new(fleet, room, Bfe::new(fleet, &scene.known(seen)));
+                scene.place_in_windows(window, true, learn, |placer, entries| placer.largest_first(entries))
+            }
         };
-        // A baseline runs on the host, yet a back end that is named must exist.
-        backend::select(options.backend, Duration::ZERO)?;
         Ok((placed, None))
     }
 }

@@ -5,23 +5,21 @@ use super::room::Room;
 use super::shapes::Shape;
 use crate::model::WHOLE_GPU_MILLI;
 
-/// The most (shape, node) pairs that fragmentation is measured on. Beyond it, the jobs are sampled evenly.
-const MOST_PAIRS: usize = 1 << 22;
-
 fn percent(fleet: &Fleet, milli: f64) -> f64 {
     100.0 * milli / (fleet.cards.len().max(1) as f64 * f64::from(WHOLE_GPU_MILLI))
 }
 
-pub(crate) fn allocated_percent(fleet: &Fleet, room: &Room) -> f64 {
+pub(crate) fn allocated_percent(fleet: &Fleet, room: &Room, free_milli: u64) -> f64 {
     let capacity_milli = fleet.cards.len() as u64 * u64::from(WHOLE_GPU_MILLI);
-    percent(fleet, (capacity_milli - room.closed_milli - room.free_milli()) as f64)
+    percent(fleet, (capacity_milli - room.closed_milli - free_milli) as f64)
 }
 
-/// The open, free capacity that a GPU job drawn from the workload could not use.
-pub(crate) fn fragmentation_percent(fleet: &Fleet, room: &Room, workload: &[(Shape, u64)]) -> f64 {
+/// The open, free capacity that a GPU job drawn from the workload could not use. Beyond `most_pairs` of
+/// shapes and nodes, the jobs are sampled evenly.
+pub(crate) fn fragmentation_percent(fleet: &Fleet, room: &Room, workload: &[(Shape, u64)], most_pairs: usize) -> f64 {
     let nodes: Vec<usize> = (0..fleet.len()).filter(|&node| room.summary(fleet, node).total_milli > 0).collect();
     let mut drawn: Vec<(Shape, u64)> = workload.iter().copied().filter(|(shape, _)| shape.demand.count > 0).collect();
-    let most_shapes = MOST_PAIRS / nodes.len().max(1);
+    let most_shapes = (most_pairs / nodes.len().max(1)).max(4);
     if drawn.len() > most_shapes {
         let (step, mut passed) = (drawn.iter().map(|entry| entry.1).sum::<u64>() / most_shapes as u64, 0);
         drawn.retain_mut(|(_, jobs)| {

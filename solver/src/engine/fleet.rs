@@ -1,6 +1,7 @@
 //! The part of a cluster that never changes, compiled for fast scans.
 
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use rustc_hash::FxHashMap;
 
@@ -25,6 +26,7 @@ pub(crate) struct Card {
     pub memory_mib: u32,
     pub model: u32,
     pub cordoned: bool,
+    pub link: Option<u8>,
     /// Its index in the input.
     pub index: u8,
 }
@@ -48,6 +50,9 @@ pub(crate) struct Fleet<'a> {
     pub cards: Vec<Card>,
     /// Sorted; a model's id is its position.
     pub models: Vec<&'a str>,
+    /// The size of the largest group of linked GPUs.
+    pub most_linked: usize,
+    card_kinds: OnceLock<Vec<Card>>,
     card_starts: Vec<u32>,
     /// True for an idle node that, labels apart, equals the idle node before it.
     twins: Vec<bool>,
@@ -95,6 +100,8 @@ impl<'a> Fleet<'a> {
             tenants: Vec::new(),
             cards: Vec::new(),
             models,
+            most_linked: 0,
+            card_kinds: OnceLock::new(),
             card_starts: vec![0],
             label_ids: FxHashMap::default(),
             labels: Vec::new(),
@@ -105,6 +112,9 @@ impl<'a> Fleet<'a> {
             fleet.nodes.push(node);
             fleet.input_index.push(index);
             fleet.tenants.push(tenants);
+            let linked = |card: &Card| cards.iter().filter(|other| other.link == card.link).count();
+            fleet.most_linked =
+                cards.iter().filter(|card| card.link.is_some()).map(linked).fold(fleet.most_linked, usize::max);
             fleet.cards.extend(cards);
             fleet.card_starts.push(fleet.cards.len() as u32);
         }
@@ -138,6 +148,14 @@ impl<'a> Fleet<'a> {
     #[inline]
     pub fn cards_of(&self, node: usize) -> &[Card] {
         &self.cards[self.gpu_range(node)]
+    }
+
+    /// One card of each model and size.
+    pub fn card_kinds(&self) -> &[Card] {
+        self.card_kinds.get_or_init(|| {
+            let kinds = self.cards.iter().map(|&card| Card { cordoned: false, link: None, index: 0, ..card });
+            kinds.collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+        })
     }
 
     /// The input's indices of these GPUs, ascending.
@@ -190,6 +208,7 @@ fn cards(node: &Node, models: &[&str], order: ScanOrder) -> Vec<Card> {
         memory_mib: device.memory_mib.unwrap_or(0),
         model: models.partition_point(|&model| model < device.model.as_str()) as u32,
         cordoned: device.cordoned,
+        link: device.link,
         index: index as u8,
     };
     let mut cards: Vec<Card> = node.devices.iter().enumerate().map(card).collect();

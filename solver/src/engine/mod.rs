@@ -5,6 +5,7 @@ pub(crate) mod figures;
 pub(crate) mod finder;
 pub(crate) mod fleet;
 mod gang;
+mod links;
 pub(crate) mod reasons;
 pub(crate) mod room;
 pub(crate) mod rules;
@@ -13,7 +14,7 @@ pub(crate) mod shapes;
 mod tests;
 
 use self::fleet::Fleet;
-use self::room::Room;
+use self::room::{NodeRoom, Room};
 use self::rules::{Choice, Chooser};
 use self::shapes::Shape;
 
@@ -25,7 +26,19 @@ pub(crate) struct Engine<'a, C> {
 }
 
 impl<C: Chooser> Engine<'_, C> {
-    /// Places one worker, if it fits anywhere.
+    /// Where one worker should go. Nothing is booked.
+    pub fn choose(&mut self, shape: Shape) -> Option<Choice> {
+        let choice = self.chooser.choose(self.fleet, &self.room, shape)?;
+        Some(links::linked(self.fleet, &self.room, shape, choice).unwrap_or(choice))
+    }
+
+    /// Replaces what a node has free.
+    pub fn set_node(&mut self, node: usize, room: &NodeRoom) {
+        self.room.set_node(self.fleet, node, room);
+        self.chooser.node_changed(self.fleet, &self.room, node);
+    }
+
+    /// Places one worker as the kernels do, if it fits anywhere.
     #[inline]
     pub fn place_worker(&mut self, shape: Shape) -> Option<Choice> {
         let choice = self.chooser.choose(self.fleet, &self.room, shape)?;
@@ -37,7 +50,7 @@ impl<C: Chooser> Engine<'_, C> {
     pub fn place(&mut self, shape: Shape, workers: u32, places: &mut Vec<Choice>) -> Result<(), u32> {
         let shares_several = workers > 1 && shape.demand.count > 1 && !shape.demand.is_whole();
         for placed in 0..workers {
-            let Some(mut choice) = self.chooser.choose(self.fleet, &self.room, shape) else {
+            let Some(mut choice) = self.choose(shape) else {
                 for choice in places.drain(places.len() - placed as usize..) {
                     self.give_back(shape, choice);
                 }

@@ -62,6 +62,32 @@ pub(crate) struct Summary {
     pub gpu_memory_mib: i32,
 }
 
+/// What one node has free, apart from its room.
+#[derive(Debug, Clone)]
+pub(crate) struct NodeRoom {
+    cpu_milli: i32,
+    memory_mib: i32,
+    slots: Vec<Slot>,
+}
+
+impl NodeRoom {
+    /// What both have free.
+    pub fn common_with(mut self, other: &Self) -> Self {
+        self.cpu_milli = self.cpu_milli.min(other.cpu_milli);
+        self.memory_mib = self.memory_mib.min(other.memory_mib);
+        for (slot, other) in self.slots.iter_mut().zip(&other.slots) {
+            slot.level = slot.level.min(other.level);
+            slot.share_milli = slot.share_milli.min(other.share_milli);
+            slot.memory_milli_mib = slot.memory_milli_mib.min(other.memory_milli_mib);
+        }
+        self
+    }
+
+    pub fn closed(self) -> Self {
+        Self { cpu_milli: -1, memory_mib: 0, slots: vec![Slot::default(); self.slots.len()] }
+    }
+}
+
 /// The free amounts of a fleet. A closed node has -1 of CPU, and a closed GPU has nothing.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Room {
@@ -86,6 +112,30 @@ impl Room {
         };
         (0..fleet.len()).for_each(|node| room.add_node(fleet, node));
         room
+    }
+
+    /// The fleet with no jobs and no cordons.
+    pub fn idle(fleet: &Fleet) -> Self {
+        Self {
+            cpu_milli: fleet.nodes.iter().map(|node| node.cpu_milli as i32).collect(),
+            memory_mib: fleet.nodes.iter().map(|node| node.memory_mib as i32).collect(),
+            slots: fleet.cards.iter().map(Slot::idle).collect(),
+            overcommitted: Vec::new(),
+            closed_milli: 0,
+        }
+    }
+
+    pub fn of_node(&self, fleet: &Fleet, node: usize) -> NodeRoom {
+        NodeRoom {
+            cpu_milli: self.cpu_milli[node],
+            memory_mib: self.memory_mib[node],
+            slots: self.slots_of(fleet, node).to_vec(),
+        }
+    }
+
+    pub fn set_node(&mut self, fleet: &Fleet, node: usize, room: &NodeRoom) {
+        (self.cpu_milli[node], self.memory_mib[node]) = (room.cpu_milli, room.memory_mib);
+        self.slots[fleet.gpu_range(node)].copy_from_slice(&room.slots);
     }
 
     fn add_node(&mut self, fleet: &Fleet, node: usize) {

@@ -35,7 +35,7 @@ impl Demand {
         let gpus = if job.gpus.count == 0 { GpuRequest::NONE } else { job.gpus };
         Self {
             count: gpus.count,
-            share_milli: gpus.share_milli,
+            share_milli: if gpus.count > 0 && job.terms().exclusive { WHOLE_GPU_MILLI } else { gpus.share_milli },
             memory_mib: gpus.memory_mib.unwrap_or(0),
             models: models.filter(|ids| ids.len() < fleet.models.len()),
             labels,
@@ -76,6 +76,12 @@ impl Demand {
         self.share_milli.max(memory_milli).min(WHOLE_GPU_MILLI)
     }
 
+    pub fn add_label(&mut self, fleet: &Fleet, label: u32) {
+        self.labels.push(label);
+        self.labels.sort_unstable_by_key(|&label| (fleet.holders(label).len(), label));
+        self.labels.dedup();
+    }
+
     /// Nodes among which all that match the selector lie; `None` with no selector.
     pub fn candidates<'f>(&self, fleet: &'f Fleet) -> Option<&'f [u32]> {
         self.labels.first().map(|&rarest| fleet.holders(rarest))
@@ -92,8 +98,15 @@ pub(crate) struct Shape<'a> {
     pub demand: &'a Demand,
 }
 
+impl Shape<'_> {
+    /// Larger shapes are harder to place.
+    pub fn size(&self) -> impl Ord + use<> {
+        (self.demand.count * self.demand.share_milli, self.demand.memory_mib, self.cpu_milli, self.memory_mib)
+    }
+}
+
 /// The distinct shapes and demands, numbered by first appearance so that no id depends on a later job.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct Shapes {
     pub demands: Vec<Demand>,
     shapes: Vec<(u32, u32, u32)>,
@@ -104,11 +117,28 @@ pub(crate) struct Shapes {
 impl Shapes {
     /// The id of the job's shape.
     pub fn intern(&mut self, fleet: &Fleet, job: &Job) -> u32 {
-        let demand = *self.demand_ids.entry(Demand::new(fleet, job)).or_insert_with_key(|demand| {
+        self.id(job.cpu_milli, job.memory_mib, Demand::new(fleet, job))
+    }
+
+    /// The id of a shape from another list.
+    pub fn copy(&mut self, shape: Shape) -> u32 {
+        self.id(shape.cpu_milli as u32, shape.memory_mib as u32, shape.demand.clone())
+    }
+
+    /// The id of a shape with its demand changed.
+    pub fn derive(&mut self, id: u32, change: impl FnOnce(&mut Demand)) -> u32 {
+        let (cpu_milli, memory_mib, demand) = self.shapes[id as usize];
+        let mut demand = self.demands[demand as usize].clone();
+        change(&mut demand);
+        self.id(cpu_milli, memory_mib, demand)
+    }
+
+    fn id(&mut self, cpu_milli: u32, memory_mib: u32, demand: Demand) -> u32 {
+        let demand = *self.demand_ids.entry(demand).or_insert_with_key(|demand| {
             self.demands.push(demand.clone());
             self.demands.len() as u32 - 1
         });
-        *self.shape_ids.entry((job.cpu_milli, job.memory_mib, demand)).or_insert_with_key(|&shape| {
+        *self.shape_ids.entry((cpu_milli, memory_mib, demand)).or_insert_with_key(|&shape| {
             self.shapes.push(shape);
             self.shapes.len() as u32 - 1
         })

@@ -1,19 +1,98 @@
 //! Replays a trace through the scheduler that `solve` uses. A policy sees only the past.
 
+mod estimates;
+mod monitor;
 mod options;
+mod progress;
 mod record;
+mod run;
 
-pub use options::{Discipline, Options, RunTimes};
-pub use record::{Figures, JobRecord, Moment, Replay, Stretch};
+use std::time::Instant;
 
-use crate::Result;
-use crate::model::Node;
+use self::estimates::milliseconds;
+use self::monitor::Monitor;
+pub use self::options::{Discipline, Options, RunTimes};
+pub use self::record::{Figures, JobRecord, Moment, Replay, Stretch};
+use self::run::{Arrival, Run};
+use crate::engine::fleet::{Fleet, ScanOrder};
+use crate::engine::room::Room;
+use crate::engine::shapes::Shapes;
+use crate::model::{Job, Node, Problem, validate_demands};
 use crate::predict::PastJob;
+use crate::schedule::{Choosers, Order, Scheduler, gangs};
+use crate::swarm::Effort;
+use crate::{Policy, Result, backend};
+
+/// The swarm's search at each decision.
+const PARTICLES: u32 = 12;
+const STEPS: u32 = 4;
+/// `progress` is told after this many events.
+const EVENTS_PER_REPORT: usize = 512;
 
 /// Replays the jobs on an idle cluster. `progress` is told now and then how many have ended.
 ///
 /// A job's submit time and true duration are the [`PastJob`]'s; the times in its terms are ignored, but for the deadline.
 pub fn replay(nodes: &[Node], trace: &[PastJob], options: &Options, progress: &dyn Fn(usize)) -> Result<Replay> {
-    let _ = (nodes, trace, options, progress);
-    Err(crate::Error::Backend { backend: "cpu", cause: "unwritten".into() })
+    let began = Instant::now();
+    validate(trace, options)?;
+    let (policy, order) = match options.discipline {
+        Discipline::Placing(policy) => (policy, None),
+        Discipline::Fifo => (Policy::BestFit, Some(Order::Strict)),
+        Discipline::FifoSkip => (Policy::BestFit, Some(Order::Arrival)),
+        Discipline::SmallestFirst => (Policy::BestFit, Some(Order::FewestGpus)),
+    };
+    let cluster = Problem::new(nodes.to_vec(), Vec::new())?;
+    let fleet = Fleet::new(&cluster, if policy == Policy::Swarm { ScanOrder::Hardware } else { ScanOrder::Input });
+    let (room, choosers, arrivals) = (Room::new(&fleet), Choosers::new(&fleet, policy), arrivals(trace));
+    let order = options.shortest_first.then_some(Order::LeastWork).or(order).unwrap_or(choosers.order());
+    let mut schedulers =
+        [(); 2].map(|()| Scheduler::new(&fleet, room.clone(), Shapes::default(), &options.rules, order));
+    let (particles, steps) = (options.particles.unwrap_or(PARTICLES), options.steps.unwrap_or(STEPS));
+    let effort = Effort { backend: options.backend, seed: options.seed, particles, steps };
+    schedulers[0].effort = (policy == Policy::Swarm && steps > 0).then_some(effort);
+
+    let submit_ms = |arrival: Option<&Arrival>| arrival.map(|arrival| arrival.submit_ms);
+    let monitor = Monitor::new(submit_ms(arrivals.first()).unwrap_or(0), submit_ms(arrivals.last()).unwrap_or(0));
+    let (mut run, mut to_come) = (Run::new(options, &choosers, schedulers, monitor, trace.len()), arrivals.as_slice());
+    for event in 1.. {
+        let Some(now_ms) = run.next_ms().into_iter().chain(submit_ms(to_come.first())).min() else { break };
+        let arriving = to_come.split_off(..to_come.partition_point(|arrival| arrival.submit_ms <= now_ms));
+        run.advance(now_ms, arriving.unwrap_or_default(), trace)?;
+        if event % EVENTS_PER_REPORT == 0 {
+            progress(run.ended_jobs);
+        }
+    }
+    run.abandon_the_rest();
+
+    let jobs: Vec<JobRecord> = run.records.into_iter().flatten().collect();
+    let deadlines = trace.iter().map(|past| past.submission.job.terms().deadline_ms);
+    let missed_deadlines =
+        deadlines.zip(&jobs).filter(|(deadline_ms, job)| deadline_ms.is_some() && job.end_ms > *deadline_ms).count();
+    let figures =
+        Figures { moves: run.moves, missed_deadlines, elapsed: began.elapsed(), ..run.monitor.figures(&jobs) };
+    Ok(Replay { jobs, stretches: run.stretches, moments: run.monitor.moments, figures })
+}
+
+fn validate(trace: &[PastJob], options: &Options) -> Result<()> {
+    let (particles, steps, rules) = (options.particles, options.steps, options.rules.clone());
+    crate::Options { particles, steps, rules, ..crate::Options::default() }.validate()?;
+    trace.iter().try_for_each(PastJob::validate)?;
+    let jobs: Vec<Job> = trace.iter().map(|past| past.submission.job.clone()).collect();
+    validate_demands(&jobs).map_err(|fault| fault.error)?;
+    backend::select(options.backend, std::time::Duration::ZERO).map(drop)
+}
+
+/// By submit time, and in the trace's order among equals.
+fn arrivals(trace: &[PastJob]) -> Vec<Arrival<'_>> {
+    let arrival = |jobs: Vec<(usize, _)>| {
+        let latest =
+            |time_s: fn(&PastJob) -> f64| jobs.iter().map(|job| milliseconds(time_s(&trace[job.0]))).max().unwrap_or(0);
+        let (submit_ms, duration_ms) =
+            (latest(|past| past.submission.submit_s.unwrap_or(0.0)), latest(|past| past.duration_s));
+        Arrival { submit_ms, duration_ms, past: &trace[jobs[0].0], jobs }
+    };
+    let mut arrivals: Vec<Arrival> =
+        gangs(trace.iter().map(|past| &past.submission.job)).into_iter().map(arrival).collect();
+    arrivals.sort_by_key(|arrival| arrival.submit_ms);
+    arrivals
 }

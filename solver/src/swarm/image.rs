@@ -2,24 +2,36 @@
 
 use rustc_hash::FxHashMap;
 
+use super::gpu::{Program, THREADS};
 use super::task::Task;
+use crate::backend::Kernel;
 use crate::engine::rules::tuned::kind;
 
-/// The start of the kernels' `Args`: sizes, and where each table lies in the image.
+const DECODE: Kernel = Kernel {
+    cuda: &swarmfit_cuda_kernels::SWARM,
+    wgsl: &swarmfit_shaders::SWARM,
+    entry: "swarm_decode",
+    threads: THREADS,
+};
+/// A particle's words of state for each node and each GPU.
+const NODE_WORDS: usize = 5;
+const GPU_WORDS: usize = 2;
+
+/// This module's part of the kernels' `Args`: sizes, and where each table lies in the image.
 #[derive(Debug, Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
 pub(super) struct Layout {
-    pub nodes: u32,
-    pub gpus: u32,
-    pub workers: u32,
+    dimensions: u32,
+    /// For each dimension: start, spread, least, most.
+    axes_at: u32,
+    nodes: u32,
+    gpus: u32,
+    workers: u32,
     groups: u32,
-    pub dimensions: u32,
     first_price: u32,
     first_bias: u32,
     first_key: u32,
     cpu_only_due: u32,
-    /// For each dimension: start, spread, least, most.
-    axes_at: u32,
     /// For each level, the cost that a particle's offsets are added to.
     waste_at: u32,
     /// For each node: first GPU | GPUs << 16 | type << 24 | twin << 31, free CPU, free memory.
@@ -52,13 +64,12 @@ impl Words {
     }
 }
 
-pub(super) fn image(task: &Task) -> (Layout, Vec<u32>) {
+/// A group of threads decodes one particle, and each worker is a stage.
+pub(super) fn program(task: &Task) -> Program {
     let (Task { fleet, room, space, .. }, tags) = (task, &task.classes.tags);
     let mut words = Words::default();
     // The axes come first, which leaves position zero to mean "no row".
-    let axes_at = words.table(
-        space.axes.iter().flat_map(|axis| [axis.start, axis.spread, axis.least, axis.most]).map(i32::cast_unsigned),
-    );
+    let axes_at = words.table(bytemuck::cast_slice(&space.axes).iter().copied());
     let shapes = shapes(task, &mut words);
     let node = |node: usize| {
         let (gpus, node_type) = (fleet.gpu_range(node), u32::from(tags.node_type[node]));
@@ -95,7 +106,18 @@ pub(super) fn image(task: &Task) -> (Layout, Vec<u32>) {
         workers_at: words.table(task.workers.iter().copied()),
         groups_at: words.table(groups),
     };
-    (layout, words.0)
+    // A thread sifts and scores each of its nodes, in two passes over the GPUs, and then updates one.
+    let most_gpus = (0..fleet.len()).map(|node| fleet.gpu_range(node).len()).max().unwrap_or(0);
+    Program {
+        layout: bytemuck::cast_slice(&[layout]).to_vec(),
+        image: words.0,
+        decode: DECODE,
+        particles_per_group: 1,
+        dimensions: space.axes.len(),
+        state_words: NODE_WORDS * fleet.len() + GPU_WORDS * fleet.cards.len(),
+        stages: task.workers.len(),
+        stage_iterations: (fleet.len().div_ceil(THREADS as usize) + 2) * (2 * most_gpus + 8),
+    }
 }
 
 /// The table of shapes. The rows that it points to, of matching nodes and accepted models, go into `words`.

@@ -1,7 +1,9 @@
 //! The particle swarm. A particle is the parameters of a greedy rule, so every particle is a feasible placement.
 
 mod classes;
+mod costs;
 mod cpu;
+mod decoder;
 mod fitness;
 mod gpu;
 mod image;
@@ -11,6 +13,7 @@ mod parameters;
 mod policy;
 mod sample;
 mod search;
+pub(crate) mod sequence;
 mod space;
 mod start;
 mod task;
@@ -19,8 +22,8 @@ mod tests;
 mod waste;
 mod workload;
 
-#[cfg(any(test, feature = "bench-support"))]
-pub(crate) use classes::Classes;
+pub(crate) use costs::Costs;
 pub use parameters::Parameters;
-pub(crate) use policy::{Tuning, place};
+pub(crate) use policy::{Tuning, place, tune};
 pub(crate) use search::Budget;
+pub(crate) use sequence::Effort;

@@ -2,15 +2,15 @@
 
 use std::time::{Duration, Instant};
 
-use super::classes::Classes;
+use super::costs::Costs;
 use super::fitness::{self, Fitness, Takings};
 use super::motion::Stream;
-use super::order::{Order, awkward_first};
+use super::order::awkward_first;
 use super::parameters::Parameters;
+use super::sample;
 use super::search::{self, Budget};
 use super::task::Task;
-use super::workload::{Inventory, Workload};
-use super::{sample, start};
+use super::workload::Workload;
 use crate::backend::Backend;
 use crate::engine::finder::Finder;
 use crate::engine::room::Room;
@@ -21,9 +21,11 @@ use crate::placing::{Attempt, Entry, Placed, Placer, Scene};
 use crate::{Result, Search};
 
 /// With no history, a first window of this many jobs stands in for one.
-const LEAST_WINDOW_TO_TUNE_ON: usize = 1000;
+const LEAST_JOBS_TO_TUNE_ON: usize = 1000;
 /// What a timed online run keeps back for placing each job; a few times the usual cost.
 const PLACING_TIME: Duration = Duration::from_micros(4);
+/// The same for a scheduler, which also forecasts.
+const SCHEDULING_TIME: Duration = Duration::from_micros(30);
 
 /// What the search came to.
 pub(crate) struct Tuning {
@@ -40,6 +42,18 @@ pub(crate) fn place(scene: &Scene, saved: Option<&Parameters>, budget: Budget) -
     }
 }
 
+/// Parameters for a scheduler, which takes jobs in an order of its own: tuned on the history, or else on the first window.
+pub(crate) fn tune(scene: &Scene, saved: Option<&Parameters>, budget: Budget) -> Result<Tuning> {
+    let (policy, Scene { history, waiting, .. }) = (Policy::new(scene), scene);
+    let first = &waiting[..budget.options.window.unwrap_or(usize::MAX).min(waiting.len())];
+    let past = if history.is_empty() && first.len() >= LEAST_JOBS_TO_TUNE_ON { first } else { history };
+    let start = saved.map_or_else(|| policy.untuned(first), Parameters::unordered);
+    let budget =
+        budget.keeping_back(SCHEDULING_TIME * (waiting.len() + scene.running.len() + scene.fleet.len()) as u32);
+    let found = search::search(|| policy.online_task(past, &start, budget.options.seed), budget)?;
+    Ok(Tuning { parameters: found.parameters.unwrap_or(start), search: found.search, backend: found.backend })
+}
+
 /// A whole queue, placed under the full rules.
 pub(super) struct Trial<'a> {
     pub fitness: Fitness,
@@ -50,30 +64,25 @@ pub(super) struct Trial<'a> {
 
 pub(super) struct Policy<'a> {
     scene: &'a Scene<'a>,
-    classes: Classes,
-    inventory: Inventory,
+    costs: Costs,
 }
 
 impl<'a> Policy<'a> {
     pub fn new(scene: &'a Scene<'a>) -> Self {
-        let classes = Classes::new(&scene.fleet);
-        Self { scene, inventory: Inventory::new(&scene.fleet, &classes), classes }
+        Self { scene, costs: Costs::new(&scene.fleet) }
     }
 
     pub fn workload<'e>(&self, entries: impl IntoIterator<Item = &'e Entry<'e>>) -> Workload<'a> {
-        Workload::new(&self.scene.fleet, &self.inventory, self.scene.tally(entries))
+        Workload::new(&self.scene.fleet, &self.costs.inventory, self.scene.tally(entries))
     }
 
     /// The starting parameters, given the history, the running jobs and these.
     pub fn untuned(&self, seen: &[Entry]) -> Parameters {
-        let known = self.workload(self.scene.history.iter().chain(&self.scene.running).chain(seen));
-        let weights = start::weights(&self.inventory, &known, self.classes.gpu_classes.len());
-        Parameters::new(&self.classes, &weights, Order::default())
+        self.costs.untuned(&self.scene.fleet, self.scene.known(seen))
     }
 
     fn chooser(&self, room: &Room, parameters: &Parameters) -> Finder<Tuned<'_>> {
-        let fleet = &self.scene.fleet;
-        Finder::new(fleet, room, Tuned::new(fleet, room, &self.classes.tags, parameters.weights(&self.classes)))
+        self.costs.chooser(&self.scene.fleet, room, parameters)
     }
 
     /// The task of tuning on the whole queue.
@@ -108,7 +117,7 @@ impl<'a> Policy<'a> {
         let (waiting, began) = (&self.scene.waiting, Instant::now());
         let queue = self.workload(waiting);
         let untuned = self.untuned(waiting);
-        let waste = untuned.weights(&self.classes).waste;
+        let waste = untuned.weights(&self.costs.classes).waste;
         let start = saved.cloned().unwrap_or(untuned).regrouped(&queue);
         // The input's own order mixes the shapes, which often suits costs that were not tuned on this queue.
         let mut best = self.trial(&queue, start.unordered(), &waste);
@@ -132,7 +141,7 @@ impl<'a> Policy<'a> {
     fn online(&self, window: usize, saved: Option<&Parameters>, budget: Budget) -> Result<(Placed, Tuning)> {
         let Scene { history, waiting, .. } = self.scene;
         let first = &waiting[..window.min(waiting.len())];
-        let stands_in = history.is_empty() && saved.is_none() && first.len() >= LEAST_WINDOW_TO_TUNE_ON;
+        let stands_in = history.is_empty() && saved.is_none() && first.len() >= LEAST_JOBS_TO_TUNE_ON;
         let past = if stands_in { first } else { history };
         let mut parameters = saved.cloned().unwrap_or_else(|| self.untuned(first));
         let budget = budget.keeping_back(PLACING_TIME * (waiting.len() + self.scene.fleet.len()) as u32);

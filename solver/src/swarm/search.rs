@@ -4,8 +4,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use super::cpu::CpuSwarm;
+use super::decoder::Decoders;
 use super::fitness::Fitness;
 use super::gpu::GpuSwarm;
+use super::image::program;
 use super::motion::Stream;
 use super::task::Task;
 use crate::backend::{self, Backend, Processor};
@@ -99,8 +101,8 @@ pub(super) fn search<'a>(task: impl FnOnce() -> Task<'a>, budget: Budget) -> Res
     let steps = if task.workers.is_empty() { 0 } else { steps };
     let (position, steps) = match &processor {
         _ if steps == 0 => (None, 0),
-        Processor::Cpu => run(&mut CpuSwarm::new(task, stream, particles), task, steps, budget)?,
-        Processor::Gpu(gpu) => run(&mut GpuSwarm::new(gpu, task, stream, particles)?, task, steps, budget)?,
+        Processor::Cpu => run(&mut CpuSwarm::new(&Decoders::new(task), stream, particles), task, steps, budget)?,
+        Processor::Gpu(gpu) => run(&mut GpuSwarm::new(gpu, program(task), stream, particles)?, task, steps, budget)?,
     };
     let parameters = position.filter(|position| task.beats_start(position)).map(|position| task.parameters(&position));
     Ok(Found { parameters, search: Search { seed: options.seed, particles, steps }, backend: processor.backend() })

@@ -61,7 +61,8 @@ pub(super) fn set_scalars(weights: &mut Weights, values: &[i32]) {
 }
 
 /// One dimension, as the kernels read it.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
 pub(super) struct Axis {
     pub start: i32,
     pub spread: i32,

@@ -1,6 +1,8 @@
 use super::cpu::CpuSwarm;
+use super::decoder::Decoders;
 use super::fitness::Fitness;
-use super::gpu::{Args, GpuSwarm};
+use super::gpu::{GpuSwarm, Launch};
+use super::image::{Layout, program};
 use super::motion::Stream;
 use super::parameters::Parameters;
 use super::policy::Policy;
@@ -24,7 +26,7 @@ fn with_task(problem: &Problem, online: bool, run: impl FnOnce(Task)) {
 }
 
 /// Every particle's best fitness after each step, and then every best position.
-fn course(swarm: &mut dyn Swarm, steps: u32) -> (Vec<Vec<Fitness>>, Vec<Vec<i32>>) {
+pub(super) fn course(swarm: &mut dyn Swarm, steps: u32) -> (Vec<Vec<Fitness>>, Vec<Vec<i32>>) {
     let bests = Vec::from_iter((0..steps).map(|step| swarm.step(step, &|| true).unwrap().unwrap().to_vec()));
     let positions = (0..bests[0].len()).map(|particle| swarm.best_position(particle).unwrap()).collect();
     (bests, positions)
@@ -33,9 +35,9 @@ fn course(swarm: &mut dyn Swarm, steps: u32) -> (Vec<Vec<Fitness>>, Vec<Vec<i32>
 fn assert_gpus_equal_the_cpu(task: &Task, particles: u32, steps: u32, adjust: impl Fn(&mut GpuSwarm)) {
     assert!(!task.workers.is_empty());
     let stream = Stream::new(u64::MAX - task.workers.len() as u64);
-    let expected = course(&mut CpuSwarm::new(task, stream, particles), steps);
+    let expected = course(&mut CpuSwarm::new(&Decoders::new(task), stream, particles), steps);
     for gpu in gpus() {
-        let mut swarm = GpuSwarm::new(&gpu, task, stream, particles).unwrap();
+        let mut swarm = GpuSwarm::new(&gpu, program(task), stream, particles).unwrap();
         adjust(&mut swarm);
         let found = course(&mut swarm, steps);
         assert_eq!(found.0, expected.0, "{gpu:?}");
@@ -54,10 +56,10 @@ fn every_gpu_equals_the_cpu() {
 
 #[test]
 fn every_gpu_equals_the_cpu_across_chunks_and_waves() {
-    for (seed, chunk_workers) in [(1, 1), (3, 7), (4, 64)] {
+    for (seed, chunk_stages) in [(1, 1), (3, 7), (4, 64)] {
         with_task(&any_problem(seed, 150, 70), seed == 3, |task| {
             assert_gpus_equal_the_cpu(&task, 3, 2, |swarm| {
-                (swarm.chunk_workers, swarm.wave_particles) = (chunk_workers, 2)
+                (swarm.chunk_stages, swarm.wave_particles) = (chunk_stages, 2)
             });
         });
     }
@@ -101,12 +103,11 @@ fn the_kernels_arguments_match_the_hosts() {
     let fields = |source: &str| {
         let body = source.split_once("struct Args {").unwrap().1.split_once('}').unwrap().0;
         let words = body.split(|letter: char| !letter.is_alphanumeric() && letter != '_');
-        Vec::from_iter(
-            words.filter(|word| !["", "u32", "0", "Args", "layout", "Layout"].contains(word)).map(String::from),
-        )
+        Vec::from_iter(words.filter(|word| !["", "u32", "0", "Launch", "Layout"].contains(word)).map(String::from))
     };
-    let host = format!("{:?}", <Args as bytemuck::Zeroable>::zeroed()).replacen('}', "", 1);
-    assert_eq!(fields(swarmfit_shaders::SWARM.source), fields(&format!("struct {host}")));
+    let (launch, layout): (Launch, Layout) = (bytemuck::Zeroable::zeroed(), bytemuck::Zeroable::zeroed());
+    let host = format!("{launch:?} {layout:?}").replace('}', "");
+    assert_eq!(fields(swarmfit_shaders::SWARM.source), fields(&format!("struct Args {{ {host} }}")));
 }
 
 #[test]
@@ -116,7 +117,8 @@ fn with_no_gangs_the_engine_repeats_what_the_kernels_found() {
         let single = waiting(&problem).into_iter().map(|job| Job { workers: 1, ..job }).collect();
         let problem = Problem::new(problem.nodes().to_vec(), single).unwrap();
         with_task(&problem, false, |task| {
-            let mut swarm = CpuSwarm::new(&task, Stream::new(seed), 3);
+            let decoders = Decoders::new(&task);
+            let mut swarm = CpuSwarm::new(&decoders, Stream::new(seed), 3);
             let (bests, positions) = course(&mut swarm, 2);
             let scene = Scene::new(&problem, &[], Fleet::new(&problem, ScanOrder::Hardware));
             let policy = Policy::new(&scene);
@@ -132,10 +134,11 @@ fn with_no_gangs_the_engine_repeats_what_the_kernels_found() {
 #[test]
 fn a_stopped_step_leaves_the_bests_as_they_were() {
     with_task(&any_problem(1, 20, 90), false, |task| {
-        let (devices, stream) = (gpus(), Stream::new(0));
-        let on_gpus =
-            devices.iter().map(|gpu| Box::new(GpuSwarm::new(gpu, &task, stream, 4).unwrap()) as Box<dyn Swarm>);
-        for mut swarm in on_gpus.chain([Box::new(CpuSwarm::new(&task, stream, 4)) as Box<dyn Swarm>]) {
+        let (devices, stream, decoders) = (gpus(), Stream::new(0), Decoders::new(&task));
+        let on_gpus = devices
+            .iter()
+            .map(|gpu| Box::new(GpuSwarm::new(gpu, program(&task), stream, 4).unwrap()) as Box<dyn Swarm>);
+        for mut swarm in on_gpus.chain([Box::new(CpuSwarm::new(&decoders, stream, 4)) as Box<dyn Swarm>]) {
             let (_, positions) = course(swarm.as_mut(), 1);
             assert!(swarm.step(1, &|| false).unwrap().is_none());
             assert_eq!(swarm.best_position(3).unwrap(), positions[3]);

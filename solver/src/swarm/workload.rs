@@ -35,7 +35,7 @@ impl Inventory {
     pub fn new(fleet: &Fleet, classes: &Classes) -> Self {
         let mut counts: FxHashMap<(Card, u8), u64> = FxHashMap::default();
         for (&card, &class) in fleet.cards.iter().zip(&classes.tags.card_class).filter(|(card, _)| !card.cordoned) {
-            *counts.entry((Card { index: 0, ..card }, class)).or_default() += 1;
+            *counts.entry((Card { index: 0, link: None, ..card }, class)).or_default() += 1;
         }
         let stock = |((card, class), gpus)| Stock { card, gpus, class: usize::from(class) };
         let mut stocks: Vec<Stock> = counts.into_iter().map(stock).collect();

@@ -11,6 +11,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use self::gap::{Gap, Obstacle};
+pub(crate) use self::words::decimal;
 use super::fleet::Fleet;
 use super::gang;
 use super::room::Room;
@@ -56,13 +57,26 @@ impl Default for Explainer {
 impl Explainer {
     /// Why a job waits of which only `fit_now` workers fit.
     pub fn explain(&mut self, fleet: &Fleet, room: &Room, job: &Job, shape: Shape, fit_now: u32) -> Arc<Reason> {
+        self.explain_workers(fleet, room, job, shape, job.workers, fit_now)
+    }
+
+    /// The same for a job that needs this many of its workers.
+    pub fn explain_workers(
+        &mut self,
+        fleet: &Fleet,
+        room: &Room,
+        job: &Job,
+        shape: Shape,
+        workers: u32,
+        fit_now: u32,
+    ) -> Arc<Reason> {
         let single = (fit_now == 0).then(|| self.explain_worker(fleet, room, job, shape));
-        if let Some(reason) = single.as_ref().filter(|reason| job.workers == 1 || reason.permanent) {
+        if let Some(reason) = single.as_ref().filter(|reason| workers == 1 || reason.permanent) {
             return reason.clone();
         }
-        let fit_when_idle = self.idle_capacity(fleet, shape, job.workers);
-        let whole_gang = || Arc::new(words::gang(job.workers, fit_now, fit_when_idle));
-        single.filter(|_| fit_when_idle == job.workers).unwrap_or_else(whole_gang)
+        let fit_when_idle = self.idle_capacity(fleet, shape, workers);
+        let whole_gang = || Arc::new(words::gang(workers, fit_now, fit_when_idle));
+        single.filter(|_| fit_when_idle == workers).unwrap_or_else(whole_gang)
     }
 
     /// Forgets what held only while the room shrank.

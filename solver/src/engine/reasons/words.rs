@@ -88,7 +88,9 @@ fn has(Shortfall { code, need, have }: Shortfall, busy: bool) -> String {
     }
 }
 
-fn decimal(milli: u32) -> String {
+/// Thousandths as a short decimal.
+pub(crate) fn decimal(milli: impl Into<u64>) -> String {
+    let milli = milli.into();
     format!("{}.{:03}", milli / 1000, milli % 1000).trim_end_matches('0').trim_end_matches('.').to_owned()
 }
 

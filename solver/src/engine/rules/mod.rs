@@ -1,11 +1,13 @@
 //! How a policy prices a node for a job.
 
+mod bfe;
 mod fgd;
 mod simple;
 pub(crate) mod tuned;
 
 use fearless_simd::Simd;
 
+pub(crate) use self::bfe::Bfe;
 pub(crate) use self::fgd::Fgd;
 pub(crate) use self::simple::{BestFit, FirstFit, Spread, lowest_gpus};
 use super::board::{LANES, Lanes};
@@ -45,6 +47,16 @@ pub(crate) trait Chooser {
 
     /// Is told of every change to the room, after it.
     fn node_changed(&mut self, fleet: &Fleet, room: &Room, node: usize);
+}
+
+impl Chooser for Box<dyn Chooser + '_> {
+    fn choose(&mut self, fleet: &Fleet, room: &Room, shape: Shape) -> Option<Choice> {
+        self.as_mut().choose(fleet, room, shape)
+    }
+
+    fn node_changed(&mut self, fleet: &Fleet, room: &Room, node: usize) {
+        self.as_mut().node_changed(fleet, room, node);
+    }
 }
 
 /// What a node would charge a worker, and which GPUs it would give.

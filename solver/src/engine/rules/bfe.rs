@@ -1,0 +1,60 @@
+//! The fragmentation of BFE (Deng et al., IEEE TCC 2026), minimised by a scan.
+
+use super::simple::lowest_gpus;
+use super::{Choice, Offer, Rule};
+use crate::engine::fleet::{Card, Fleet, members};
+use crate::engine::room::{Room, Slot};
+use crate::engine::shapes::{Demand, Shape};
+use crate::model::WHOLE_GPU_MILLI;
+
+const LEVELS: usize = WHOLE_GPU_MILLI as usize + 1;
+/// The kinds of card beyond this many share the last one's table.
+const MOST_KINDS: usize = 64;
+
+/// A GPU in use counts its free share, times the part of the GPU jobs that are too large for it or refuse its model.
+pub(crate) struct Bfe {
+    /// For each kind of card, the fragmentation at each level, in thousandths of a GPU.
+    tables: Vec<Vec<i32>>,
+}
+
+impl Bfe {
+    pub fn new(fleet: &Fleet, workload: &[(Shape, u64)]) -> Self {
+        let on_gpus = || workload.iter().filter(|(shape, _)| shape.demand.count > 0);
+        let all: u64 = on_gpus().map(|entry| entry.1).sum();
+        let table = |card: &Card| {
+            let mut jobs_of_size = [0; LEVELS];
+            for (shape, jobs) in on_gpus().filter(|(shape, _)| shape.demand.accepts(card)) {
+                jobs_of_size[shape.demand.part_of(card.memory_mib) as usize] += jobs;
+            }
+            let mut left_out = all;
+            let at_level = |(level, jobs): (usize, &u64)| {
+                left_out -= jobs;
+                if level == LEVELS - 1 { 0 } else { (level as u64 * left_out / all.max(1)) as i32 }
+            };
+            jobs_of_size.iter().enumerate().map(at_level).collect()
+        };
+        Self { tables: fleet.card_kinds().iter().take(MOST_KINDS).map(table).collect() }
+    }
+
+    fn rise_on(&self, fleet: &Fleet, card: &Card, slot: Slot, demand: &Demand) -> i32 {
+        let kind =
+            fleet.card_kinds().partition_point(|kind| (kind.memory_mib, kind.model) < (card.memory_mib, card.model));
+        let table = &self.tables[kind.min(self.tables.len() - 1)];
+        table[usize::from(slot.after(card, demand).unwrap_or_default().level)] - table[usize::from(slot.level)]
+    }
+
+    /// How much a worker would add to the fragmentation in this place.
+    pub fn rise_milli(&self, fleet: &Fleet, room: &Room, place: Choice, demand: &Demand) -> i32 {
+        let (cards, slots) = (fleet.cards_of(place.node), room.slots_of(fleet, place.node));
+        members(place.gpus).map(|gpu| self.rise_on(fleet, &cards[gpu], slots[gpu], demand)).sum()
+    }
+}
+
+impl Rule for Bfe {
+    fn offer(&self, fleet: &Fleet, room: &Room, node: usize, shape: Shape) -> Option<Offer> {
+        let cards = fleet.cards_of(node);
+        let (gpus, _) =
+            lowest_gpus(fleet, room, node, shape, |gpu, slot| self.rise_on(fleet, &cards[gpu], slot, shape.demand))?;
+        Some(Offer { cost: self.rise_milli(fleet, room, Choice { node, gpus }, shape.demand), gpus })
+    }
+}

@@ -1,0 +1,74 @@
+//! What a policy is told of run times.
+
+use super::RunTimes;
+use super::run::Arrival;
+use crate::Result;
+use crate::predict::{PastJob, Predictor};
+use crate::schedule::knob;
+
+/// The predictor's trees are fitted when this many jobs have ended, and again at every doubling.
+const FIRST_TRAINING: usize = 1024;
+/// An estimate is looked at again when the job is half as old again, but no sooner than this.
+const LEAST_REVIEW_MS: i64 = 600_000;
+
+pub(super) struct Estimates {
+    /// `None` for a policy that has no use for them.
+    source: Option<RunTimes>,
+    predictor: Predictor,
+    ended: Vec<PastJob>,
+}
+
+pub(super) fn milliseconds(seconds: f64) -> i64 {
+    (seconds * 1000.0).round() as i64
+}
+
+fn seconds(milliseconds: i64) -> f64 {
+    milliseconds as f64 / 1000.0
+}
+
+impl Estimates {
+    pub fn new(source: RunTimes, are_used: bool) -> Self {
+        Self { source: are_used.then_some(source), predictor: Predictor::default(), ended: Vec::new() }
+    }
+
+    /// The run time expected to be left once this much is done.
+    pub fn work_left_ms(&self, arrival: &Arrival, done_ms: i64, now_ms: i64) -> Result<Option<i64>> {
+        let total_ms = match self.source {
+            None => None,
+            Some(RunTimes::Oracle) => Some(arrival.duration_ms),
+            Some(RunTimes::Requested) => arrival.past.submission.time_limit_s.map(milliseconds),
+            Some(RunTimes::Predicted) => {
+                let mut submission = arrival.past.submission.clone();
+                (submission.submit_s, submission.elapsed_s) =
+                    (Some(seconds(now_ms).min(crate::predict::MAX_SECONDS)), seconds(done_ms));
+                // Order wants the mean: a rare long run costs the queue more than the median shows.
+                self.predictor.predict(&submission)?.run_time_s.map(|estimate| {
+                    milliseconds(
+                        estimate.mean.powf(1.0 - knob("MEDIAN", 0) as f64 / 100.0)
+                            * estimate.p50.powf(knob("MEDIAN", 0) as f64 / 100.0),
+                    )
+                })
+            }
+        };
+        Ok(total_ms.map(|total_ms| (total_ms - done_ms).max(0)))
+    }
+
+    pub fn review_after_ms(&self, age_ms: i64) -> Option<i64> {
+        (self.source == Some(RunTimes::Predicted)).then(|| (age_ms / 2).max(LEAST_REVIEW_MS))
+    }
+
+    /// Learns of a job that has just ended.
+    pub fn record(&mut self, arrival: &Arrival, now_ms: i64) -> Result<()> {
+        if self.source == Some(RunTimes::Predicted) {
+            let wait_s =
+                seconds((now_ms - arrival.submit_ms - arrival.duration_ms).max(0)).min(crate::predict::MAX_SECONDS);
+            let past = PastJob { wait_s, duration_s: seconds(arrival.duration_ms), ..arrival.past.clone() };
+            self.predictor.record(&past, None)?;
+            self.ended.push(past);
+            if self.ended.len() >= FIRST_TRAINING && self.ended.len().is_power_of_two() && knob("TRAIN", 1) == 1 {
+                self.predictor = Predictor::train(&self.ended, &[])?;
+            }
+        }
+        Ok(())
+    }
+}

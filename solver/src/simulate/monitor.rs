@@ -1,0 +1,86 @@
+//! Watches a replay, and adds up its figures.
+
+use rustc_hash::FxHashMap;
+
+use super::{Figures, JobRecord, Moment};
+use crate::engine::figures;
+use crate::schedule::Scheduler;
+
+const MOST_MOMENTS: usize = 2048;
+/// The most (shape, node) pairs that a moment's fragmentation is measured on.
+const MOST_PAIRS: usize = 1 << 14;
+
+pub(super) struct Monitor {
+    pub moments: Vec<Moment>,
+    step_ms: i64,
+    first_ms: i64,
+    last_ms: i64,
+    /// The percentage allocated, summed over time.
+    allocated: f64,
+}
+
+impl Monitor {
+    pub fn new(first_submit_ms: i64, last_submit_ms: i64) -> Self {
+        let step_ms = ((last_submit_ms - first_submit_ms) / (MOST_MOMENTS as i64 / 2)).max(1);
+        Self { moments: Vec::new(), step_ms, first_ms: first_submit_ms, last_ms: first_submit_ms, allocated: 0.0 }
+    }
+
+    /// Notes that the cluster stayed as it is until this time.
+    pub fn pass_to(&mut self, now_ms: i64, scheduler: &Scheduler, seen: &FxHashMap<u32, u32>) {
+        let gpu_allocated_percent = scheduler.allocated_percent();
+        self.allocated += gpu_allocated_percent * (now_ms - self.last_ms) as f64;
+        self.last_ms = now_ms;
+        while (now_ms - self.first_ms) / self.step_ms >= MOST_MOMENTS as i64 {
+            self.moments = self.moments.iter().copied().step_by(2).collect();
+            self.step_ms *= 2;
+        }
+        let mut fragmentation = None;
+        loop {
+            let time_ms = self.first_ms + self.moments.len() as i64 * self.step_ms;
+            if time_ms >= now_ms {
+                return;
+            }
+            let fragmentation_percent = *fragmentation.get_or_insert_with(|| {
+                let workload = scheduler.shapes().tally(seen.iter().map(|(&shape, &workers)| (shape, workers)));
+                figures::fragmentation_percent(scheduler.fleet(), scheduler.room(), &workload, MOST_PAIRS)
+            });
+            self.moments.push(Moment {
+                time_ms,
+                gpu_allocated_percent,
+                fragmentation_percent,
+                waiting_jobs: scheduler.waiting(),
+            });
+        }
+    }
+
+    /// The figures that follow from the moments and the jobs' records.
+    pub fn figures(&self, jobs: &[JobRecord]) -> Figures {
+        let seconds = |milliseconds: i64| milliseconds as f64 / 1000.0;
+        let finished = || jobs.iter().filter_map(|job| Some((job, job.end_ms?)));
+        let mut completions: Vec<i64> = finished().map(|(job, end_ms)| end_ms - job.submit_ms).collect();
+        completions.sort_unstable();
+        let count = completions.len();
+        let within = |percent: usize| {
+            completions.get((count * percent).div_ceil(100).saturating_sub(1)).map_or(0.0, |&ms| seconds(ms))
+        };
+        let makespan_ms = finished().map(|(_, end_ms)| end_ms - self.first_ms).max().unwrap_or(0);
+        let mean = |sum: f64, count: usize| sum / count.max(1) as f64;
+        Figures {
+            finished_jobs: count,
+            never_ran_jobs: jobs.len() - count,
+            mean_completion_s: mean(completions.iter().copied().map(seconds).sum(), count),
+            median_completion_s: within(50),
+            p99_completion_s: within(99),
+            mean_wait_s: mean(finished().map(|(job, _)| seconds(job.wait_ms)).sum(), count),
+            longest_wait_s: seconds(finished().map(|(job, _)| job.wait_ms).max().unwrap_or(0)),
+            makespan_s: seconds(makespan_ms),
+            gpu_allocated_percent: self.allocated / makespan_ms.max(1) as f64,
+            fragmentation_percent: mean(
+                self.moments.iter().map(|moment| moment.fragmentation_percent).sum(),
+                self.moments.len(),
+            ),
+            evictions: jobs.iter().map(|job| job.evictions as usize).sum(),
+            ..Figures::default()
+        }
+    }
+}
