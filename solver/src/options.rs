@@ -42,6 +42,7 @@ impl Options {
             )),
             _ => Ok(()),
         };
+        self.rules.validate()?;
         in_range("particles", self.particles.map(u64::from), 1, MAX_PARTICLES.into())?;
         in_range("steps", self.steps.map(u64::from), 0, MAX_STEPS.into())?;
         in_range("window", self.window.map(|window| window as u64), 1, u32::MAX.into())

@@ -2,9 +2,11 @@
 
 mod check;
 mod devices;
+mod plan_summary;
 mod predict;
 mod problem_files;
 mod query;
+mod rules;
 mod sample;
 mod serve;
 mod solve;

@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use swarmfit_solver::formats;
-use swarmfit_solver::model::Problem;
+use swarmfit_solver::model::{Problem, Rules};
+use swarmfit_solver::predict::Predictor;
 
 use crate::failure::Result;
 use crate::terminal;
@@ -25,8 +26,17 @@ impl ProblemFiles {
 
     /// Reads both files, and prints their warnings.
     pub fn read(&self) -> Result<Problem> {
-        let problem = formats::read_problem(&self.nodes, &self.jobs)?;
+        self.read_under(&Rules::default(), None)
+    }
+
+    /// The same, and compares them with the rules. A model fills in the durations that are missing.
+    pub fn read_under(&self, rules: &Rules, model: Option<&Predictor>) -> Result<Problem> {
+        let problem = match model {
+            Some(model) => formats::read_problem_with_model(&self.nodes, &self.jobs, model, rules.now_ms)?,
+            None => formats::read_problem(&self.nodes, &self.jobs)?,
+        };
         terminal::warn(&problem.warnings);
+        terminal::warn(&rules.review(problem.value.nodes(), problem.value.jobs().iter())?);
         Ok(problem.value)
     }
 }

@@ -7,10 +7,12 @@ use std::time::{Duration, Instant};
 use clap::ValueEnum;
 use swarmfit_solver::backend::Backend;
 use swarmfit_solver::formats::{self, OutputFile};
-use swarmfit_solver::model::{Job, Outcome, Problem};
+use swarmfit_solver::model::{Job, Outcome, Problem, Rules};
 use swarmfit_solver::{InputError, Options, Parameters, Policy, Solution, Solver};
 
+use super::plan_summary;
 use super::problem_files::ProblemFiles;
+use super::rules::AnswerRuleFlags;
 use crate::failure::{Result, written};
 use crate::progress::SearchBar;
 use crate::{signals, terminal};
@@ -54,6 +56,14 @@ pub struct Args {
     /// Save the tuned parameters
     #[arg(long, value_name = "FILE")]
     save_params: Option<PathBuf>,
+    /// Write the starts, evictions and moves in a safe order, as JSON if the name ends in .json, else as CSV
+    #[arg(long, value_name = "FILE")]
+    plan: Option<PathBuf>,
+    /// A model from `swarmfit predict train`, which fills in the durations that the jobs lack
+    #[arg(long, value_name = "FILE")]
+    model: Option<PathBuf>,
+    #[command(flatten)]
+    rules: AnswerRuleFlags,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -75,29 +85,31 @@ struct Inputs {
     parameters: Option<Parameters>,
 }
 
+struct Outputs {
+    answer: OutputFile,
+    plan: Option<OutputFile>,
+    parameters: Option<OutputFile>,
+}
+
 pub fn run(args: &Args) -> Result {
     let started = Instant::now();
     let mut options = args.options()?;
-    let (out, saved_parameters) = args.outputs()?;
-    let inputs = args.inputs()?;
+    let outputs = args.outputs()?;
+    let inputs = args.inputs(&options.rules)?;
     // Writing takes no longer than reading did, so the same time is set aside for it.
     options.time_limit = options.time_limit.map(|limit| limit.saturating_sub(2 * started.elapsed()));
 
-    let mut solution = search(options, &inputs)?;
+    let mut solution = search(options.clone(), &inputs)?;
     terminal::warn(&solution.warnings);
     let parameters = solution.parameters.take();
-    let outcome = out.write(|writer| match args.format() {
-        Format::Csv => formats::write_csv(writer, &inputs.problem, &solution.outcomes),
-        Format::Json => formats::write_json(writer, &inputs.problem, &solution),
-    });
-    written(&args.out, outcome)?;
-    if let (Some(path), Some(file), Some(parameters)) = (&args.save_params, &saved_parameters, parameters) {
+    args.write_answer(&outputs, &inputs.problem, &options.rules, &solution)?;
+    if let (Some(path), Some(file), Some(parameters)) = (&args.save_params, &outputs.parameters, parameters) {
         written(path, file.write(|writer| writeln!(writer, "{}", parameters.to_json().trim_end())))?;
     }
 
-    let output_is_taken = out.is_standard_output() || saved_parameters.is_some_and(|file| file.is_standard_output());
-    let print = if output_is_taken { terminal::note } else { terminal::say };
-    summary(&solution, started.elapsed()).iter().for_each(|line| print(line));
+    let mut files = outputs.plan.iter().chain(&outputs.parameters).chain([&outputs.answer]);
+    let print = if files.any(OutputFile::is_standard_output) { terminal::note } else { terminal::say };
+    summary(&inputs.problem, &solution, started.elapsed()).iter().for_each(|line| print(line));
     Ok(())
 }
 
@@ -111,6 +123,7 @@ impl Args {
         options.steps = self.steps;
         options.time_limit = self.time_limit;
         options.window = self.window;
+        options.rules = self.rules.rules()?;
         options.validate()?;
         if self.policy != Policy::Swarm && (self.params.is_some() || self.save_params.is_some()) {
             let cause = format!("the policy {} has no parameters to load or save", self.policy);
@@ -120,15 +133,38 @@ impl Args {
     }
 
     /// Parameters may be saved over those loaded; nothing else that is read may be written.
-    fn outputs(&self) -> Result<(OutputFile, Option<OutputFile>)> {
-        let data: Vec<&Path> = self.files.paths().into_iter().chain(self.history.as_deref()).collect();
-        let out = OutputFile::new(&self.out, &[&data, self.params.as_deref().as_slice()].concat())?;
-        let taken = [&data[..], &[&self.out]].concat();
-        Ok((out, self.save_params.as_deref().map(|path| OutputFile::new(path, &taken)).transpose()?))
+    fn outputs(&self) -> Result<Outputs> {
+        let optional = [self.history.as_deref(), self.model.as_deref(), self.rules.path()];
+        let mut taken: Vec<&Path> = self.files.paths().into_iter().chain(optional.into_iter().flatten()).collect();
+        let new =
+            |path: &Path, taken: &[&Path]| OutputFile::new(path, &[taken, self.params.as_deref().as_slice()].concat());
+        let answer = new(&self.out, &taken)?;
+        taken.push(&self.out);
+        let plan = self.plan.as_deref().map(|path| new(path, &taken)).transpose()?;
+        taken.extend(self.plan.as_deref());
+        let parameters = self.save_params.as_deref().map(|path| OutputFile::new(path, &taken)).transpose()?;
+        Ok(Outputs { answer, plan, parameters })
     }
 
-    fn inputs(&self) -> Result<Inputs> {
-        let problem = self.files.read()?;
+    /// The plan comes first: placements are unsafe without the evictions that make room for them.
+    fn write_answer(&self, outputs: &Outputs, problem: &Problem, rules: &Rules, solution: &Solution) -> Result {
+        if let Some((path, file)) = self.plan.as_ref().zip(outputs.plan.as_ref()) {
+            let outcome = file.write(|writer| match Format::by_name(path) {
+                Format::Csv => formats::write_plan_csv(writer, problem, solution),
+                Format::Json => formats::write_plan_json(writer, problem, rules, solution),
+            });
+            written(path, outcome)?;
+        }
+        let outcome = outputs.answer.write(|writer| match self.format() {
+            Format::Csv => formats::write_csv(writer, problem, &solution.outcomes, solution.plan.as_ref()),
+            Format::Json => formats::write_json(writer, problem, rules, solution),
+        });
+        written(&self.out, outcome)
+    }
+
+    fn inputs(&self, rules: &Rules) -> Result<Inputs> {
+        let model = self.model.as_ref().map(formats::read_model).transpose()?;
+        let problem = self.files.read_under(rules, model.as_ref())?;
         let history = self.history.as_ref().map(formats::read_history).transpose()?;
         history.iter().for_each(|history| terminal::warn(&history.warnings));
         Ok(Inputs {
@@ -163,7 +199,7 @@ fn search(options: Options, inputs: &Inputs) -> Result<Solution> {
     Ok(solver.solve(&inputs.problem)?)
 }
 
-fn summary(solution: &Solution, elapsed: Duration) -> Vec<String> {
+fn summary(problem: &Problem, solution: &Solution, elapsed: Duration) -> Vec<String> {
     let summary = &solution.summary;
     let never_fits = |outcome: &&Outcome| matches!(outcome, Outcome::Unplaced(reason) if reason.permanent);
     let never = solution.outcomes.iter().filter(never_fits).count();
@@ -185,5 +221,6 @@ fn summary(solution: &Solution, elapsed: Duration) -> Vec<String> {
             format!("--seed {} --particles {} --steps {}", search.seed, search.particles, search.steps),
         ));
     }
+    rows.extend(solution.plan.iter().flat_map(|plan| plan_summary::rows(problem, &solution.outcomes, plan)));
     rows.into_iter().map(|(label, value)| format!("{label:<15}{value}")).collect()
 }

@@ -5,11 +5,13 @@ use std::ops::ControlFlow;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
+use axum::Extension;
 use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use swarmfit_solver::Solver;
 use swarmfit_solver::formats::{self, Request};
+use swarmfit_solver::predict::Predictor;
 
 use super::body::JsonBody;
 use super::gate::Turn;
@@ -18,14 +20,20 @@ use super::{Gate, Problem};
 /// A gang repeats its name for each worker, so a small request can ask for a huge answer.
 const MAX_ANSWER_BYTES: usize = 512 << 20;
 
-pub async fn post(State(gate): State<Arc<Gate>>, body: JsonBody) -> Result<impl IntoResponse, Problem> {
+pub async fn post(
+    State(gate): State<Arc<Gate>>,
+    Extension(model): Extension<Option<Arc<Predictor>>>,
+    body: JsonBody,
+) -> Result<impl IntoResponse, Problem> {
     let (received, max_time_limit) = (Instant::now(), gate.max_time_limit);
-    let answer = gate.run(body.ticket, move |turn| answer(body.bytes, received, max_time_limit, turn)).await?;
+    let work =
+        move |turn: &Turn| answer(Request::from_json(body.bytes, model.as_deref())?, received, max_time_limit, turn);
+    let answer = gate.run(body.ticket, work).await?;
     Ok(([(header::CONTENT_TYPE, "application/json")], answer))
 }
 
-fn answer(body: Vec<u8>, received: Instant, max_time_limit: Duration, turn: &Turn) -> Result<Vec<u8>, Problem> {
-    let Request { problem, mut options, history, parameters, return_parameters, .. } = Request::from_json(body)?;
+fn answer(request: Request, received: Instant, max_time_limit: Duration, turn: &Turn) -> Result<Vec<u8>, Problem> {
+    let Request { problem, mut options, history, parameters, return_parameters, warnings, .. } = request;
     let stopped_early = OnceLock::new();
     if options.time_limit > Some(max_time_limit) {
         stopped_early.get_or_init(|| "time_limit is above the server's limit");
@@ -39,15 +47,16 @@ fn answer(body: Vec<u8>, received: Instant, max_time_limit: Duration, turn: &Tur
         }
         None => ControlFlow::Continue(()),
     };
-    let mut solver = Solver::new(options).history(&history).observer(&observer);
+    let mut solver = Solver::new(options.clone()).history(&history).observer(&observer);
     if let Some(parameters) = &parameters {
         solver = solver.parameters(parameters);
     }
     let mut solution = solver.solve(&problem)?;
+    solution.warnings.extend(warnings);
     solution.warnings.extend(stopped_early.get().map(|reason| format!("{reason}, so this is the best answer so far")));
     solution.parameters.take_if(|_| !return_parameters);
     let mut answer = BoundedBuffer(Vec::new());
-    formats::write_json(&mut answer, &problem, &solution).map_err(|error| {
+    formats::write_json(&mut answer, &problem, &options.rules, &solution).map_err(|error| {
         Problem::new(StatusCode::UNPROCESSABLE_ENTITY, "limit_exceeded", &error.to_string(), "send fewer workers")
     })?;
     Ok(answer.0)

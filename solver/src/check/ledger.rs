@@ -8,56 +8,69 @@ use crate::model::{Device, GpuRequest, Job, Node, Problem, WHOLE_GPU_MILLI, quot
 const WHOLE: i64 = WHOLE_GPU_MILLI as i64;
 
 /// Free amounts go below zero when more is given out than there is.
+#[derive(Clone)]
 pub(super) struct Ledger<'a> {
     pub node: &'a Node,
     pub free_cpu_milli: i64,
     pub free_memory_mib: i64,
     pub cards: Vec<Card<'a>>,
-    cordoned: bool,
+    pub workers: i64,
+    pub cordoned: bool,
     arrived_overcommitted: bool,
 }
 
+#[derive(Clone)]
 pub(super) struct Card<'a> {
     pub device: &'a Device,
     pub free_share_milli: i64,
     /// In thousandths of a MiB. A card of unknown memory counts as 1 MiB, so that shares still divide it.
     pub free_memory: i64,
-    /// Cordoned, or of unknown memory and held by a job that asks by memory alone.
-    pub closed: bool,
+    cordoned: bool,
+    /// Jobs that ask by memory alone, on a card of unknown memory. One fills it.
+    fillers: i64,
 }
 
 impl<'a> Ledger<'a> {
     /// The node with every job gone and every cordon lifted.
     pub fn ideal(node: &'a Node) -> Self {
-        let card =
-            |device| Card { device, free_share_milli: WHOLE, free_memory: size_mib(device) * WHOLE, closed: false };
+        let card = |device| Card {
+            device,
+            free_share_milli: WHOLE,
+            free_memory: size_mib(device) * WHOLE,
+            cordoned: false,
+            fillers: 0,
+        };
         Self {
             node,
             free_cpu_milli: node.cpu_milli.into(),
             free_memory_mib: node.memory_mib.into(),
             cards: node.devices.iter().map(card).collect(),
+            workers: 0,
             cordoned: false,
             arrived_overcommitted: false,
         }
     }
 
     /// Every node as it arrives.
-    pub fn with_running_jobs(problem: &'a Problem) -> Vec<Self> {
+    pub fn with_running_jobs(problem: &'a Problem, positions: &HashMap<&str, usize>) -> Vec<Self> {
         let mut ledgers: Vec<Self> = problem.nodes().iter().map(Self::ideal).collect();
-        let positions = node_positions(problem);
         for job in problem.jobs() {
             if let Some(running) = &job.running {
-                ledgers[positions[running.node.as_str()]].charge(job, &running.gpu_indices);
+                ledgers[positions[running.node.as_str()]].charge(job, &running.gpu_indices, 1);
             }
         }
         for ledger in &mut ledgers {
             ledger.cordoned = ledger.node.cordoned;
-            ledger.cards.iter_mut().for_each(|card| card.closed |= card.device.cordoned);
-            ledger.arrived_overcommitted = ledger.free_cpu_milli < 0
-                || ledger.free_memory_mib < 0
-                || ledger.cards.iter().any(|card| card.free_share_milli < 0 || card.free_memory < 0);
+            ledger.cards.iter_mut().for_each(|card| card.cordoned = card.device.cordoned);
+            ledger.arrived_overcommitted = ledger.is_overcommitted();
         }
         ledgers
+    }
+
+    fn is_overcommitted(&self) -> bool {
+        self.free_cpu_milli < 0
+            || self.free_memory_mib < 0
+            || self.cards.iter().any(|card| card.free_share_milli < 0 || card.free_memory < 0)
     }
 
     pub fn is_open(&self) -> bool {
@@ -101,20 +114,33 @@ impl<'a> Ledger<'a> {
                 self.cards[index as usize].objections(job).map(|(rule, what)| (rule, format!("GPU {index} {what}"))),
             );
         }
-        self.charge(job, &existing);
+        self.charge(job, &existing, 1);
         broken
     }
 
-    /// How many workers of this job fit here, up to all of them. The selector is left to the caller.
-    pub fn workers_that_fit(&self, job: &Job) -> u32 {
-        let mut workers = i64::from(job.workers)
+    /// Takes a running job away.
+    pub fn release(&mut self, job: &Job, gpu_indices: &[u32]) {
+        self.charge(job, gpu_indices, -1);
+    }
+
+    /// Puts a released job back, and says whether there was room for it.
+    pub fn take_back(&mut self, job: &Job, gpu_indices: &[u32]) -> bool {
+        let mut cards = gpu_indices.iter().map(|&index| &self.cards[index as usize]);
+        let fills_a_used_card = cards.any(|card| card.is_filled_by(job) && card.free_share_milli < WHOLE);
+        self.charge(job, gpu_indices, 1);
+        !fills_a_used_card && !self.is_overcommitted()
+    }
+
+    /// How many workers of this job fit here, up to `wanted`. The selector is left to the caller.
+    pub fn workers_that_fit(&self, job: &Job, wanted: u32) -> u32 {
+        let mut workers = i64::from(wanted)
             .min(times(self.free_cpu_milli, job.cpu_milli.into()))
             .min(times(self.free_memory_mib, job.memory_mib.into()));
         let per_worker = i64::from(job.gpus.count);
         // A worker takes a card once, so n workers can use at most n of a card's slots.
         while per_worker > 0 && workers > 0 {
             let usable =
-                self.cards.iter().filter(|card| card.accepts(job)).map(|card| card.slots(job.gpus).min(workers));
+                self.cards.iter().filter(|card| card.accepts(job)).map(|card| card.slots(gpus_of(job)).min(workers));
             let served = usable.sum::<i64>() / per_worker;
             if served >= workers {
                 break;
@@ -124,14 +150,16 @@ impl<'a> Ledger<'a> {
         workers as u32
     }
 
-    fn charge(&mut self, job: &Job, gpu_indices: &[u32]) {
-        self.free_cpu_milli -= i64::from(job.cpu_milli);
-        self.free_memory_mib -= i64::from(job.memory_mib);
+    fn charge(&mut self, job: &Job, gpu_indices: &[u32], workers: i64) {
+        let request = gpus_of(job);
+        self.workers += workers;
+        self.free_cpu_milli -= workers * i64::from(job.cpu_milli);
+        self.free_memory_mib -= workers * i64::from(job.memory_mib);
         for &index in gpu_indices {
             let card = &mut self.cards[index as usize];
-            card.free_share_milli -= i64::from(job.gpus.share_milli);
-            card.free_memory -= card.memory_taken(job.gpus);
-            card.closed |= job.gpus.share_milli == 0 && card.device.memory_mib.is_none();
+            card.free_share_milli -= workers * i64::from(request.share_milli);
+            card.free_memory -= workers * card.memory_taken(request);
+            card.fillers += workers * i64::from(card.is_filled_by(job));
         }
     }
 }
@@ -139,7 +167,11 @@ impl<'a> Ledger<'a> {
 impl Card<'_> {
     /// Whether the card is open and of a model that the job accepts.
     pub fn accepts(&self, job: &Job) -> bool {
-        !self.closed && self.has_model_for(job)
+        !self.cordoned && self.fillers == 0 && self.has_model_for(job)
+    }
+
+    fn is_filled_by(&self, job: &Job) -> bool {
+        gpus_of(job).share_milli == 0 && self.device.memory_mib.is_none()
     }
 
     fn has_model_for(&self, job: &Job) -> bool {
@@ -166,7 +198,7 @@ impl Card<'_> {
     }
 
     fn objections(&self, job: &Job) -> impl Iterator<Item = (Rule, String)> {
-        let lacks_room = self.slots(job.gpus) == 0 || (self.closed && !self.device.cordoned);
+        let lacks_room = self.slots(gpus_of(job)) == 0 || self.fillers > 0;
         [
             self.device.cordoned.then(|| (Rule::Cordon, "is cordoned".into())),
             (!self.has_model_for(job)).then(|| (Rule::GpuModel, format!("is of model {}", quoted(&self.device.model)))),
@@ -190,8 +222,13 @@ pub(super) fn matches_selector(node: &Node, job: &Job) -> bool {
     job.selector.iter().all(|(key, value)| node.labels.get(key) == Some(value))
 }
 
-pub(super) fn node_positions(problem: &Problem) -> HashMap<&str, usize> {
-    problem.nodes().iter().enumerate().map(|(position, node)| (node.name.as_str(), position)).collect()
+/// What a job takes of the GPUs, which is more than it asks for if it is exclusive.
+pub(super) fn gpus_of(job: &Job) -> GpuRequest {
+    if job.terms().exclusive && job.gpus.count > 0 {
+        GpuRequest { share_milli: WHOLE_GPU_MILLI, ..job.gpus }
+    } else {
+        job.gpus
+    }
 }
 
 fn size_mib(device: &Device) -> i64 {

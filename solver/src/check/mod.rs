@@ -1,113 +1,144 @@
 //! Checks an answer against its problem. It uses the model and none of the solver's code.
 
+mod accounts;
+mod evictions;
+mod gangs;
 mod ledger;
+mod replay;
 mod rows;
 mod search;
 #[cfg(test)]
 mod tests;
 mod violation;
+mod waiting;
 
-pub use rows::{AnswerRow, check_rows};
+use std::borrow::Cow;
+use std::collections::HashMap;
+
+pub use rows::{AnswerRow, NamedAnswer, StepRow, check_rows};
 pub use violation::{Rule, Violation};
 
-use crate::model::{Job, Outcome, Placement, Problem, quoted};
+use crate::model::{Job, Outcome, Placement, Plan, Problem, Rules, quoted};
+use accounts::Accounts;
 use ledger::Ledger;
-use search::Cluster;
 
-/// Lists every way in which `outcomes`, one for each job in order, break the rules. An empty list passes.
+/// Lists every way in which `outcomes`, one for each job in order, break the default rules. An empty list passes.
 pub fn check(problem: &Problem, outcomes: &[Outcome]) -> Vec<Violation> {
-    let mut audit = Audit::new(problem);
+    check_plan(problem, &Rules::default(), outcomes, None)
+}
+
+/// The same under any rules. The plan's steps are carried out in order; with no plan, jobs start in input order.
+pub fn check_plan(problem: &Problem, rules: &Rules, outcomes: &[Outcome], plan: Option<&Plan>) -> Vec<Violation> {
+    let mut audit = Audit::new(problem, rules);
     if outcomes.len() != problem.jobs().len() {
         let message = format!("there are {} outcomes for {} jobs", outcomes.len(), problem.jobs().len());
         audit.violations.push(Violation { rule: Rule::OneAnswer, message });
     }
-    for (job, outcome) in problem.jobs().iter().zip(outcomes) {
-        match (outcome, &job.running) {
-            (Outcome::Running, Some(_)) => {}
-            (_, Some(_)) => audit.report(Rule::RunningJob, job, "already runs, yet has a new answer"),
-            (Outcome::Running | Outcome::Evicted | Outcome::Moved(_), None) => {
-                audit.report(Rule::RunningJob, job, "waits, yet is said to run already")
-            }
-            (Outcome::Placed(placements), None) => {
-                audit.count_workers(job, placements.len());
-                placements.iter().for_each(|placement| audit.place(job, placement));
-            }
-            (Outcome::Unplaced(reason), None) => audit.leave_out(job, &reason.message, Some(reason.permanent)),
-        }
+    for (index, outcome) in outcomes.iter().enumerate().take(problem.jobs().len()) {
+        let fate = match outcome {
+            Outcome::Running => Fate::Stays,
+            Outcome::Placed(placements) => Fate::Starts(Cow::Borrowed(placements)),
+            Outcome::Unplaced(reason) => Fate::Waits(Excuse {
+                has_words: !reason.message.is_empty(),
+                code: Some(reason.code.name()),
+                permanent: Some(reason.permanent),
+            }),
+            Outcome::Evicted => Fate::Evicted,
+            Outcome::Moved(placement) => Fate::Moves(placement.clone()),
+        };
+        audit.decide(index, fate);
     }
-    audit.finish()
+    audit.replay(plan.map(|plan| &plan.steps[..]));
+    if let Some(plan) = plan {
+        audit.check_claims(plan);
+    }
+    let holds_reservation = |job| plan.is_none_or(|plan| plan.reservation.as_ref().is_some_and(|held| held.0 == job));
+    audit.finish(&holds_reservation)
 }
 
-/// A job that was left out, and whether its reason says for ever.
-struct Waiting<'a> {
-    job: &'a Job,
+/// What an answer says of one job.
+#[derive(Clone)]
+enum Fate<'a> {
+    /// Its answer is missing or makes no sense, which has been reported.
+    Unknown,
+    Stays,
+    Starts(Cow<'a, [Placement]>),
+    Waits(Excuse<'a>),
+    Evicted,
+    Moves(Placement),
+}
+
+/// What the reason of a job that waits says.
+#[derive(Clone, Copy)]
+struct Excuse<'a> {
+    has_words: bool,
+    code: Option<&'a str>,
     permanent: Option<bool>,
 }
 
-/// The state of a check: what each node holds, and what has been found.
+/// The state of a check: what each node and team holds, and what has been found.
 struct Audit<'a> {
     problem: &'a Problem,
+    rules: &'a Rules,
+    now_ms: i64,
+    node_positions: HashMap<&'a str, usize>,
     ledgers: Vec<Ledger<'a>>,
-    waiting: Vec<Waiting<'a>>,
+    accounts: Accounts<'a>,
+    /// One for each job.
+    fates: Vec<Fate<'a>>,
     violations: Vec<Violation>,
 }
 
 impl<'a> Audit<'a> {
-    fn new(problem: &'a Problem) -> Self {
-        Self { problem, ledgers: Ledger::with_running_jobs(problem), waiting: Vec::new(), violations: Vec::new() }
-    }
-
-    fn report(&mut self, rule: Rule, job: &Job, what: &str) {
-        self.violations.push(Violation { rule, message: format!("job {} {what}", quoted(&job.name)) });
-    }
-
-    fn count_workers(&mut self, job: &Job, placed: usize) {
-        if placed != job.workers as usize {
-            self.report(Rule::Gang, job, &format!("has {} worker(s), but {placed} are placed", job.workers));
+    fn new(problem: &'a Problem, rules: &'a Rules) -> Self {
+        let times_ms = problem.jobs().iter().flat_map(|job| [job.terms().submit_ms, job.terms().start_ms]);
+        let node_positions = problem.nodes().iter().enumerate().map(|(at, node)| (node.name.as_str(), at)).collect();
+        Self {
+            problem,
+            rules,
+            now_ms: rules.now_ms.or(times_ms.flatten().max()).unwrap_or(0),
+            ledgers: Ledger::with_running_jobs(problem, &node_positions),
+            node_positions,
+            accounts: Accounts::new(problem, rules),
+            fates: vec![Fate::Unknown; problem.jobs().len()],
+            violations: Vec::new(),
         }
     }
 
-    fn place(&mut self, job: &Job, placement: &Placement) {
-        let Some(ledger) = self.ledgers.get_mut(placement.node) else {
-            return self.report(
-                Rule::UnknownNode,
-                job,
-                &format!("is on node {}, which does not exist", placement.node),
-            );
-        };
-        let node = ledger.node;
-        for (rule, what) in ledger.admit(job, &placement.gpu_indices) {
-            self.report(rule, job, &format!("on node {}: {what}", quoted(&node.name)));
-        }
+    fn job(&self, index: usize) -> &'a Job {
+        &self.problem.jobs()[index]
     }
 
-    fn leave_out(&mut self, job: &'a Job, reason: &str, permanent: Option<bool>) {
-        if reason.is_empty() {
-            self.report(Rule::Reason, job, "is left out with no reason");
-        }
-        self.waiting.push(Waiting { job, permanent });
+    /// The node and the GPUs of a job that runs when the problem is posed.
+    fn home(&self, index: usize) -> Option<(usize, &'a [u32])> {
+        let running = self.job(index).running.as_ref()?;
+        Some((self.node_positions[running.node.as_str()], &running.gpu_indices))
     }
 
-    /// Judges the jobs left out, against the cluster as it ends up and as it would be if empty.
-    fn finish(mut self) -> Vec<Violation> {
-        let waiting = std::mem::take(&mut self.waiting);
-        let jobs = search::group(waiting.iter().map(|waiting| waiting.job));
-        let nodes = self.problem.nodes();
-        let room_now = Cluster::new(&self.ledgers).room_for(&jobs);
-        let room_ever = Cluster::new(&nodes.iter().map(Ledger::ideal).collect::<Vec<_>>()).room_for(&jobs);
-        let on = |node: usize| format!("on node {}", quoted(&nodes[node].name));
-        for ((Waiting { job, permanent }, now), ever) in waiting.into_iter().zip(room_now).zip(room_ever) {
-            if let Some(node) = now {
-                self.report(Rule::LeftOut, job, &format!("is left out, although it fits {}", on(node)));
+    fn report(&mut self, rule: Rule, index: usize, what: &str) {
+        self.violations.push(Violation { rule, message: format!("job {} {what}", quoted(&self.job(index).name)) });
+    }
+
+    /// Records a job's fate, if it is one that the job can have.
+    fn decide(&mut self, index: usize, fate: Fate<'a>) {
+        match (&fate, self.job(index).running.is_some()) {
+            (Fate::Starts(_) | Fate::Waits(_), true) => {
+                self.report(Rule::RunningJob, index, "already runs, yet has a new answer");
             }
-            match (permanent, ever) {
-                (Some(true), Some(node)) => {
-                    self.report(Rule::Reason, job, &format!("is said never to fit, but would {} once free", on(node)));
-                }
-                (Some(false), None) => self.report(Rule::Reason, job, "is said to fit later, but never would"),
-                _ => {}
+            (Fate::Stays | Fate::Evicted | Fate::Moves(_), false) => {
+                self.report(Rule::RunningJob, index, "waits, yet is said to run already");
             }
+            _ => self.fates[index] = fate,
         }
+    }
+
+    /// Judges the cluster as it ends up.
+    fn finish(mut self, holds_reservation: &dyn Fn(usize) -> bool) -> Vec<Violation> {
+        let gangs = gangs::rows_of_each(self.problem);
+        let gangs: Vec<&[usize]> = gangs.iter().collect();
+        gangs.iter().for_each(|rows| self.check_gang(rows));
+        gangs.iter().for_each(|rows| self.check_eviction_was_needed(rows));
+        self.check_waiting(&gangs, holds_reservation);
         self.violations
     }
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use rayon::prelude::*;
 
-use super::ledger::{Ledger, matches_selector};
+use super::ledger::{Ledger, gpus_of, matches_selector};
 use crate::model::{GpuRequest, Job, WHOLE_GPU_MILLI};
 
 const LEAF_NODES: usize = 8;
@@ -24,10 +24,11 @@ pub(super) struct Member<'a> {
     size: (GpuRequest, u32, u32, u32),
 }
 
-pub(super) fn group<'a>(jobs: impl IntoIterator<Item = &'a Job>) -> Vec<Group<'a>> {
+/// Each job comes with the number of its workers that must fit.
+pub(super) fn group<'a>(jobs: impl IntoIterator<Item = (&'a Job, u32)>) -> Vec<Group<'a>> {
     let mut groups: HashMap<_, Group<'a>> = HashMap::new();
-    for (index, job) in jobs.into_iter().enumerate() {
-        let size = (job.gpus, job.cpu_milli, job.memory_mib, job.workers);
+    for (index, (job, workers)) in jobs.into_iter().enumerate() {
+        let size = (gpus_of(job), job.cpu_milli, job.memory_mib, workers);
         groups.entry((&job.selector, &job.models)).or_default().push(Member { job, index, size });
     }
     let mut groups: Vec<Group<'a>> = groups.into_values().collect();
@@ -54,14 +55,15 @@ impl<'a> Cluster<'a> {
         Self { ledgers, open, open_by_label }
     }
 
-    /// For each job that fits with all its workers, a node that would take some.
+    /// For each job that fits with those workers, a node that would take some.
     pub fn room_for(&self, groups: &[Group<'_>]) -> Vec<Option<usize>> {
         let mut room = vec![None; groups.iter().map(Vec::len).sum()];
         for group in groups {
             let shapes: Vec<_> = group.chunk_by(|a, b| a.size == b.size).collect();
             let tree = self.tree_for(group[0].job, shapes.len());
             let searches = shapes.par_iter().with_min_len(SEARCHES_PER_TASK);
-            let found: Vec<Option<usize>> = searches.map(|equal| self.find(&tree, equal[0].job)).collect();
+            let found: Vec<Option<usize>> =
+                searches.map(|equal| self.find(&tree, equal[0].job, equal[0].size.3)).collect();
             for (equal, node) in shapes.into_iter().zip(found) {
                 equal.iter().for_each(|member| room[member.index] = node);
             }
@@ -80,9 +82,9 @@ impl<'a> Cluster<'a> {
         Tree::new(&mut allowed.map(|node| (offer(&self.ledgers[node], job), node)).collect::<Vec<_>>(), 0)
     }
 
-    fn find(&self, tree: &Tree, job: &Job) -> Option<usize> {
+    fn find(&self, tree: &Tree, job: &Job, workers: u32) -> Option<usize> {
         let needed = need(job);
-        let mut workers_left = job.workers;
+        let mut workers_left = workers;
         let mut pending = vec![tree];
         while let Some(tree) = pending.pop() {
             if tree.most.iter().zip(&needed).any(|(most, needed)| most < needed) {
@@ -90,7 +92,7 @@ impl<'a> Cluster<'a> {
             }
             pending.extend(&tree.halves);
             for &node in &tree.nodes {
-                workers_left = workers_left.saturating_sub(self.ledgers[node].workers_that_fit(job));
+                workers_left = workers_left.saturating_sub(self.ledgers[node].workers_that_fit(job, workers));
                 if workers_left == 0 {
                     return Some(node);
                 }
@@ -140,7 +142,7 @@ fn offer(ledger: &Ledger<'_>, job: &Job) -> Amounts {
 }
 
 fn need(job: &Job) -> Amounts {
-    let gpus = job.gpus;
+    let gpus = gpus_of(job);
     let untouched = if gpus.share_milli == WHOLE_GPU_MILLI { gpus.count } else { 0 };
     let share = if gpus.memory_mib.is_none() { gpus.share_milli } else { 0 };
     [job.cpu_milli, job.memory_mib, gpus.count, untouched, gpus.share_milli, gpus.memory_mib.unwrap_or(0), share]

@@ -16,7 +16,7 @@ pub struct Violation {
 pub enum Rule {
     /// Each waiting job has one answer, and no other job has any.
     OneAnswer,
-    /// A running job stays where it is.
+    /// Only a running job stays, is evicted or moves, and only a waiting one starts or waits.
     RunningJob,
     /// A placement names a node of the cluster.
     UnknownNode,
@@ -30,12 +30,28 @@ pub enum Rule {
     GpuModel,
     /// A cordoned node or GPU takes nothing.
     Cordon,
-    /// A gang starts with each of its workers once, or not at all.
+    /// A gang starts with each of its workers once or not at all, and is evicted whole.
     Gang,
-    /// No job is left out that fits.
+    /// No job is left out that fits, unless for a quota or a reservation that its reason names.
     LeftOut,
     /// A job left out has a reason, which is permanent exactly when it would never fit.
     Reason,
+    /// Each start, eviction and move has one step, which agrees with the placements.
+    Steps,
+    /// An elastic job has from its least to all of its workers, or none.
+    Elastic,
+    /// Workers' nodes share the label that their job requires.
+    Topology,
+    /// No start takes a team past its quota or its limit.
+    Quota,
+    /// A victim is preemptible, and outranked or borrowing, and the rules allow preemption.
+    Eviction,
+    /// A victim makes room for a job that starts, and could not have stayed.
+    UselessEviction,
+    /// No job is evicted from a node that is cooling down, and an eviction starts a cool-down.
+    Cooldown,
+    /// Only movable jobs move, within the budget, and only to achieve what was asked.
+    Move,
 }
 
 impl Rule {
@@ -53,6 +69,14 @@ impl Rule {
             Self::Gang => "gang",
             Self::LeftOut => "left_out",
             Self::Reason => "reason",
+            Self::Steps => "steps",
+            Self::Elastic => "elastic",
+            Self::Topology => "topology",
+            Self::Quota => "quota",
+            Self::Eviction => "eviction",
+            Self::UselessEviction => "useless_eviction",
+            Self::Cooldown => "cooldown",
+            Self::Move => "move",
         }
     }
 }

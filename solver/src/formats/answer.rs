@@ -6,8 +6,10 @@ use std::io::{self, Write};
 use serde::{Serialize, Serializer};
 use serde_json::value::RawValue;
 
+use super::plan::PlanMembers;
 use super::spreadsheet::as_text;
-use crate::model::{Node, Outcome, Problem, Reason};
+use super::time::seconds;
+use crate::model::{Node, Outcome, Plan, Problem, Reason, Rules};
 use crate::{Parameters, Solution, Summary};
 
 /// How a permanent reason starts in CSV.
@@ -15,12 +17,12 @@ pub(super) const NEVER: &str = "never";
 /// How any other starts.
 pub(super) const NOT_NOW: &str = "not now";
 
-/// Writes a row for each worker of each placed job, and one for each job that still waits.
-pub fn write_csv(writer: impl Write, problem: &Problem, outcomes: &[Outcome]) -> io::Result<()> {
+/// Writes a row for each worker that starts, and one for each job that still waits, with its expected start.
+pub fn write_csv(writer: impl Write, problem: &Problem, outcomes: &[Outcome], plan: Option<&Plan>) -> io::Result<()> {
     let mut csv = csv::Writer::from_writer(writer);
     write_row(&mut csv, &["job", "worker", "node", "gpu_indices", "reason"])?;
     let mut gpus = String::new();
-    for (job, outcome) in problem.jobs().iter().zip(outcomes) {
+    for (index, (job, outcome)) in problem.jobs().iter().zip(outcomes).enumerate() {
         let name = as_text(&job.name);
         match outcome {
             Outcome::Running | Outcome::Evicted | Outcome::Moved(_) => {}
@@ -31,10 +33,21 @@ pub fn write_csv(writer: impl Write, problem: &Problem, outcomes: &[Outcome]) ->
                     write_row(&mut csv, &[&name, &worker.to_string(), &node, gpus, ""])?;
                 }
             }
-            Outcome::Unplaced(reason) => write_row(&mut csv, &[&name, "", "", "", &reason_cell(reason)])?,
+            Outcome::Unplaced(reason) => {
+                let mut cell = reason_cell(reason);
+                if let Some((plan, start_ms)) = plan.zip(expected_start_ms(plan, index)) {
+                    let [start_s, wait_s] = [start_ms, start_ms.saturating_sub(plan.now_ms)].map(seconds);
+                    let _ = write!(cell, "; expected to start at {start_s}, in {wait_s} s");
+                }
+                write_row(&mut csv, &[&name, "", "", "", &cell])?;
+            }
         }
     }
     csv.flush()
+}
+
+fn expected_start_ms(plan: Option<&Plan>, job: usize) -> Option<i64> {
+    *plan?.expected_start_ms.get(job)?
 }
 
 /// Keeps an I/O error's kind, so that a closed pipe can be told from a fault.
@@ -66,7 +79,8 @@ pub(super) fn gpu_uuids<'a>(node: &'a Node, gpu_indices: &[u32]) -> Vec<&'a str>
 }
 
 /// Writes the document that `POST /v1/placements` answers with. It carries the solution's parameters, if it has any.
-pub fn write_json(mut writer: impl Write, problem: &Problem, solution: &Solution) -> io::Result<()> {
+pub fn write_json(mut writer: impl Write, problem: &Problem, rules: &Rules, solution: &Solution) -> io::Result<()> {
+    let plan = solution.plan.as_ref();
     let answers = || problem.jobs().iter().zip(&solution.outcomes);
     let placements = || {
         answers().flat_map(|(job, outcome)| {
@@ -81,15 +95,20 @@ pub fn write_json(mut writer: impl Write, problem: &Problem, solution: &Solution
         })
     };
     let unplaced = || {
-        answers().filter_map(|(job, outcome)| match outcome {
-            Outcome::Unplaced(reason) => Some(UnplacedJob { job: &job.name, reason }),
+        answers().enumerate().filter_map(|(index, (job, outcome))| match outcome {
+            Outcome::Unplaced(reason) => Some(UnplacedJob {
+                job: &job.name,
+                reason,
+                expected_start: expected_start_ms(plan, index).map(seconds),
+            }),
             _ => None,
         })
     };
     let answer = Answer {
         placements: Sequence(placements),
         unplaced: Sequence(unplaced),
-        summary: Figures::of(&solution.summary),
+        plan: plan.map(|plan| PlanMembers::new(problem, rules, &solution.outcomes, plan)),
+        summary: Figures::of(&solution.summary, plan),
         warnings: &solution.warnings,
         parameters: solution.parameters.as_ref().map(Parameters::to_json).map(RawValue::from_string).transpose()?,
     };
@@ -102,6 +121,8 @@ pub fn write_json(mut writer: impl Write, problem: &Problem, solution: &Solution
 struct Answer<'a, P, U> {
     placements: P,
     unplaced: U,
+    #[serde(flatten)]
+    plan: Option<PlanMembers<'a>>,
     summary: Figures,
     warnings: &'a [String],
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -122,6 +143,8 @@ struct PlacedWorker<'a> {
 pub(super) struct UnplacedJob<'a> {
     pub job: &'a str,
     pub reason: &'a Reason,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expected_start: Option<f64>,
 }
 
 #[derive(Serialize)]
@@ -130,6 +153,8 @@ struct Figures {
     unplaced_jobs: usize,
     gpu_allocated_percent: f64,
     fragmentation_percent: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    mean_completion_s: Option<f64>,
     policy: &'static str,
     backend: &'static str,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -145,13 +170,14 @@ struct Replay {
 }
 
 impl Figures {
-    fn of(summary: &Summary) -> Self {
+    fn of(summary: &Summary, plan: Option<&Plan>) -> Self {
         let hundredths = |percent: f64| (percent * 100.0).round() / 100.0;
         Self {
             placed_jobs: summary.placed_jobs,
             unplaced_jobs: summary.unplaced_jobs,
             gpu_allocated_percent: hundredths(summary.gpu_allocated_percent),
             fragmentation_percent: hundredths(summary.fragmentation_percent),
+            mean_completion_s: plan.and_then(|plan| plan.mean_completion_ms).map(seconds),
             policy: summary.policy.name(),
             backend: summary.backend.name(),
             search: (summary.search).map(|search| Replay {

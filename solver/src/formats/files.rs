@@ -2,11 +2,12 @@
 
 use std::path::Path;
 
+use super::forecast::Forecast;
 use super::jobs::JOBS;
 use super::lists::{self, Origin};
 use super::nodes::NODES;
 use super::source::{self, Source};
-use crate::model::{Job, Node, Problem, validate_jobs, validate_nodes};
+use crate::model::{Job, Node, Problem, Team, validate_jobs, validate_nodes};
 use crate::predict::Predictor;
 use crate::{Error, Parameters, Result};
 
@@ -22,11 +23,24 @@ pub struct Loaded<T> {
 
 /// Reads a cluster and its jobs. Unlike [`Problem::new`], it gives the file and line of a fault between the two.
 pub fn read_problem(nodes: impl AsRef<Path>, jobs: impl AsRef<Path>) -> Result<Loaded<Problem>> {
-    let (nodes_path, jobs_path) = (nodes.as_ref(), jobs.as_ref());
+    load_problem(nodes.as_ref(), jobs.as_ref(), None)
+}
+
+/// The same, and gives each job with no duration the model's mean, for one that has already run as long by `now_ms`.
+pub fn read_problem_with_model(
+    nodes: impl AsRef<Path>,
+    jobs: impl AsRef<Path>,
+    model: &Predictor,
+    now_ms: Option<i64>,
+) -> Result<Loaded<Problem>> {
+    load_problem(nodes.as_ref(), jobs.as_ref(), Some(Forecast { model, now_ms }))
+}
+
+fn load_problem(nodes_path: &Path, jobs_path: &Path, forecast: Option<Forecast<'_>>) -> Result<Loaded<Problem>> {
     // One JSON document may hold both lists, and a pipe can be read only once.
     load(nodes_path, |nodes, warnings| {
         let jobs = (jobs_path != nodes_path).then(|| Source::read(jobs_path)).transpose()?;
-        lists::problem(nodes, jobs.as_ref().map_or(nodes, Origin::File), warnings)
+        lists::problem(nodes, jobs.as_ref().map_or(nodes, Origin::File), forecast, warnings)
     })
 }
 
@@ -48,7 +62,12 @@ pub fn read_jobs(path: impl AsRef<Path>) -> Result<Loaded<Vec<Job>>> {
     })
 }
 
-/// Reads what past jobs asked for. Names may repeat; times, users and places are ignored.
+/// Reads a list of teams.
+pub fn read_teams(path: impl AsRef<Path>) -> Result<Loaded<Vec<Team>>> {
+    load(path.as_ref(), |origin, warnings| origin.teams(warnings))
+}
+
+/// Reads what past jobs asked for. Names may repeat; users, places and every term but `exclusive` are ignored.
 pub fn read_history(path: impl AsRef<Path>) -> Result<Loaded<Vec<Job>>> {
     load(path.as_ref(), |origin, warnings| origin.history(warnings))
 }

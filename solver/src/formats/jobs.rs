@@ -1,74 +1,122 @@
 //! Jobs from records.
 
+use super::date::DateOrder;
 use super::field::{Field, Schema};
 use super::quantity::{Rounding, Unit};
 use super::record::{Record, wrong_joiner};
+use super::terms;
 use crate::model::limits::MAX_JOBS;
 use crate::model::{GpuRequest, Job, Running, WHOLE_GPU_MILLI};
 use crate::{InputError, Result};
 
 const GPU_FIELDS: &[Field] = &[Field::Gpus, Field::GpuShare, Field::GpuMemoryMib];
-/// What a trace adds to a job, then what the openb pod lists add.
-const TRACE_COLUMNS: &[&str] = &[
+/// A history has the first of these, and a trace, which reads its times itself, all but the last four.
+const FIELDS: &[Field] = &[
+    Field::Name,
+    Field::Cpu,
+    Field::MemoryMib,
+    Field::Gpus,
+    Field::GpuShare,
+    Field::GpuMemoryMib,
+    Field::Models,
+    Field::Selector,
+    Field::Workers,
+    Field::Node,
+    Field::GpuIndices,
+    Field::CpuMilli,
+    Field::GpuMilli,
+    Field::Exclusive,
+    Field::Team,
+    Field::Priority,
+    Field::Deadline,
+    Field::Preemptible,
+    Field::Movable,
+    Field::MinWorkers,
+    Field::Gang,
+    Field::RequireSame,
+    Field::PreferSame,
+    Field::Submit,
+    Field::Start,
+    Field::Duration,
+    Field::TimeLimit,
+];
+pub(super) const TRACE_FIELDS: &[Field] = fields_before(Field::Submit);
+/// What a history has no use for; then who submitted a job; then what the openb pod lists add.
+const UNUSED: &[&str] = &[
+    "team",
+    "priority",
+    "deadline",
+    "preemptible",
+    "movable",
+    "min_workers",
+    "gang",
+    "require_same",
+    "prefer_same",
     "submit",
+    "start",
     "duration",
+    "time_limit",
+    "wait",
+    "state",
     "user",
     "project",
-    "wait",
-    "time_limit",
-    "state",
     "qos",
     "pod_phase",
     "creation_time",
     "deletion_time",
     "scheduled_time",
 ];
+const OPENB_COLUMNS: usize = 5;
 
 pub(super) const JOBS: Schema = Schema {
     list: "jobs",
-    fields: &[
-        Field::Name,
-        Field::Cpu,
-        Field::MemoryMib,
-        Field::Gpus,
-        Field::GpuShare,
-        Field::GpuMemoryMib,
-        Field::Models,
-        Field::Selector,
-        Field::Workers,
-        Field::Node,
-        Field::GpuIndices,
-        Field::CpuMilli,
-        Field::GpuMilli,
-    ],
+    fields: FIELDS,
     required: &[&[Field::Name], &[Field::Cpu, Field::CpuMilli], &[Field::MemoryMib], GPU_FIELDS],
-    ignored_columns: TRACE_COLUMNS.split_at(7).1,
-    ignored_fields: &[],
+    ignored_columns: UNUSED.split_at(UNUSED.len() - OPENB_COLUMNS - 2).1,
+    ignored_fields: &["user", "project"],
     max_records: MAX_JOBS,
 };
 
 pub(super) const HISTORY: Schema = Schema {
     list: "past jobs",
+    fields: fields_before(Field::Team),
     required: &[GPU_FIELDS],
-    ignored_columns: TRACE_COLUMNS,
-    ignored_fields: TRACE_COLUMNS.split_at(7).0,
+    ignored_columns: UNUSED,
+    ignored_fields: UNUSED.split_at(UNUSED.len() - OPENB_COLUMNS).0,
     ..JOBS
 };
 
-/// A job that waits or runs.
-pub(super) fn job(record: &Record<'_>) -> Result<Job> {
+const fn fields_before(end: Field) -> &'static [Field] {
+    let mut count = 0;
+    while FIELDS[count] as usize != end as usize {
+        count += 1;
+    }
+    FIELDS.split_at(count).0
+}
+
+/// A job that waits or runs, with only the duration that it states.
+pub(super) fn job(record: &Record<'_>, order: Option<DateOrder>) -> Result<Job> {
     let name = record.required_text(Field::Name)?;
     let (cpu_milli, memory_mib) = amounts(record)?;
     let cpu_milli = cpu_milli.ok_or_else(|| record.missing(record.cpu_field()))?;
     let memory_mib = memory_mib.ok_or_else(|| record.missing(Field::MemoryMib))?;
-    Ok(Job { running: running(record)?, ..with_demands(record, Job::new(name, cpu_milli, memory_mib))? })
+    Ok(Job { running: running(record)?, ..with_demands(record, Job::new(name, cpu_milli, memory_mib), order)? })
+}
+
+/// The same, with its time limit in place of a missing duration. A limit of zero is none, as in Slurm.
+pub(super) fn job_up_to_its_limit(record: &Record<'_>, order: Option<DateOrder>) -> Result<Job> {
+    let mut job = job(record, order)?;
+    if let Some(limit_ms) = record.duration_ms(Field::TimeLimit)?.filter(|&limit_ms| limit_ms > 0) {
+        job.terms_mut().duration_ms.get_or_insert(limit_ms);
+    }
+    Ok(job)
 }
 
 /// A past job. Only what it asked for matters, so it needs no name and runs nowhere.
-pub(super) fn past_job(record: &Record<'_>) -> Result<Job> {
+pub(super) fn past_job(record: &Record<'_>, order: Option<DateOrder>) -> Result<Job> {
     let name = record.text(Field::Name)?.unwrap_or_default();
     let (cpu_milli, memory_mib) = amounts(record)?;
-    with_demands(record, Job::new(name, cpu_milli.unwrap_or(0), memory_mib.unwrap_or(0)))
+    with_demands(record, Job::new(name, cpu_milli.unwrap_or(0), memory_mib.unwrap_or(0)), order)
 }
 
 fn amounts(record: &Record<'_>) -> Result<(Option<u32>, Option<u32>)> {
@@ -76,7 +124,7 @@ fn amounts(record: &Record<'_>) -> Result<(Option<u32>, Option<u32>)> {
     Ok((cpu_milli, record.amount(Field::MemoryMib, Unit::Mib, Rounding::Up)?))
 }
 
-fn with_demands(record: &Record<'_>, job: Job) -> Result<Job> {
+fn with_demands(record: &Record<'_>, job: Job, order: Option<DateOrder>) -> Result<Job> {
     let models = record.list(Field::Models)?;
     if let (Record::Row { .. }, Some(model)) = (record, models.iter().find(|model| model.contains([',', ';']))) {
         return Err(record.error(Field::Models, wrong_joiner(model)));
@@ -86,6 +134,7 @@ fn with_demands(record: &Record<'_>, job: Job) -> Result<Job> {
         models: models.iter().map(|model| model.trim().into()).collect(),
         selector: record.labels(Field::Selector)?,
         workers: record.count(Field::Workers)?.unwrap_or(1),
+        terms: terms::if_any(terms::read(record, order)?),
         ..job
     })
 }

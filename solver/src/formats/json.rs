@@ -109,6 +109,14 @@ impl<'a> Json<'a> {
         Ok(members)
     }
 
+    /// One member of an object, whatever the others are.
+    pub fn member(self, name: &str) -> Result<Option<Self>> {
+        Ok(self
+            .entries("fields", MAX_MEMBERS)?
+            .find(|(key, _)| key.text().is_ok_and(|key| key == name))
+            .map(|entry| entry.1))
+    }
+
     /// The error for a member that this object must have.
     pub fn missing(self, name: &str) -> Error {
         self.error(InputError::new("missing_value", format!("{name} is missing or empty"), "add it"))

@@ -1,16 +1,23 @@
 //! Whole lists of nodes and jobs, with the model's faults traced back to the record at fault.
 
+use super::date::{AMBIGUOUS_DATE, DateOrder};
 use super::field::{Field, Schema};
-use super::jobs::{HISTORY, JOBS, job, past_job};
+use super::forecast::Forecast;
+use super::jobs::{HISTORY, JOBS, job, job_up_to_its_limit, past_job};
 use super::json::Json;
 use super::nodes::{NODES, node};
 use super::record::{Record, for_each_object, for_each_record};
+use super::rules::{TEAMS, team};
 use super::source::Source;
-use crate::model::{Fault, Job, List, Node, Problem, quoted, validate_demands};
+use crate::model::{Fault, Job, List, Node, Problem, Team, quoted, validate_demands, validate_teams};
 use crate::{Error, InputError, Result};
 
 /// What a spreadsheet calls the row that sums the others.
 const TOTAL_NAMES: [&str; 4] = ["total", "totals", "grand total", "sum"];
+const TIME_FIELDS: [Field; 4] = [Field::Submit, Field::Start, Field::Deadline, Field::CooldownUntil];
+
+/// Reads one record, given the order of day and month if that is known.
+type Read<T> = fn(&Record<'_>, Option<DateOrder>) -> Result<T>;
 
 /// Where a list is written.
 #[derive(Clone, Copy)]
@@ -27,15 +34,24 @@ impl Origin<'_> {
     }
 
     pub fn jobs(self, warnings: &mut Vec<String>) -> Result<Vec<Job>> {
-        let jobs = self.collect(&JOBS, job, warnings)?;
-        self.refuse_totals_row(&JOBS, jobs.iter().map(|job| (job.name.as_str(), job.memory_mib)))?;
-        Ok(jobs)
+        self.jobs_by(&JOBS, job_up_to_its_limit, warnings)
+    }
+
+    pub fn teams(self, warnings: &mut Vec<String>) -> Result<Vec<Team>> {
+        let teams = self.collect(&TEAMS, |record, _| team(record), warnings)?;
+        validate_teams(&teams).map_err(|fault| self.locate(&TEAMS, *fault))?;
+        Ok(teams)
     }
 
     pub fn history(self, warnings: &mut Vec<String>) -> Result<Vec<Job>> {
-        let jobs = self.collect(&HISTORY, past_job, warnings)?;
+        let jobs = self.jobs_by(&HISTORY, past_job, warnings)?;
         validate_demands(&jobs).map_err(|fault| self.locate(&HISTORY, *fault))?;
-        self.refuse_totals_row(&HISTORY, jobs.iter().map(|job| (job.name.as_str(), job.memory_mib)))?;
+        Ok(jobs)
+    }
+
+    fn jobs_by(self, schema: &Schema, read: Read<Job>, warnings: &mut Vec<String>) -> Result<Vec<Job>> {
+        let jobs = self.collect(schema, read, warnings)?;
+        self.refuse_totals_row(schema, jobs.iter().map(|job| (job.name.as_str(), job.memory_mib)))?;
         Ok(jobs)
     }
 
@@ -65,16 +81,26 @@ impl Origin<'_> {
         }
     }
 
-    fn collect<T>(
-        self,
-        schema: &Schema,
-        read: fn(&Record<'_>) -> Result<T>,
-        warnings: &mut Vec<String>,
-    ) -> Result<Vec<T>> {
-        let mut items = Vec::new();
-        warnings.extend(self.visit(schema, |record| read(record).map(|item| items.push(item)))?);
-        items.shrink_to_fit();
-        Ok(items)
+    /// One date that can be read only one way settles the order for the whole list.
+    fn collect<T>(self, schema: &Schema, read: Read<T>, warnings: &mut Vec<String>) -> Result<Vec<T>> {
+        let mut collect = |order| {
+            let mut items = Vec::new();
+            warnings.extend(self.visit(schema, |record| read(record, order).map(|item| items.push(item)))?);
+            items.shrink_to_fit();
+            Ok(items)
+        };
+        let ambiguous = match collect(None) {
+            Err(Error::Input(error)) if error.code == AMBIGUOUS_DATE => Error::Input(error),
+            other => return other,
+        };
+        let mut order = None;
+        self.visit(schema, |record| {
+            for field in TIME_FIELDS {
+                order = order.or(record.text(field)?.and_then(|text| DateOrder::shown_by(&text)));
+            }
+            Ok(())
+        })?;
+        collect(Some(order.ok_or(ambiguous)?))
     }
 
     /// A last row of sums would otherwise pass for one huge node or job.
@@ -99,9 +125,25 @@ impl Origin<'_> {
 }
 
 /// Reads both lists and checks them against each other.
-pub(super) fn problem(nodes: Origin<'_>, jobs: Origin<'_>, warnings: &mut Vec<String>) -> Result<Problem> {
-    Problem::checked(nodes.nodes(warnings)?, jobs.jobs(warnings)?).map_err(|fault| match fault.list {
+pub(super) fn problem(
+    nodes: Origin<'_>,
+    jobs: Origin<'_>,
+    forecast: Option<Forecast<'_>>,
+    warnings: &mut Vec<String>,
+) -> Result<Problem> {
+    let features: Vec<&str> =
+        forecast.iter().flat_map(|forecast| forecast.model.attributes()).map(String::as_str).collect();
+    let [columns, fields] = [JOBS.ignored_columns, JOBS.ignored_fields].map(|names| [names, &features[..]].concat());
+    let schema = Schema { ignored_columns: &columns, ignored_fields: &fields, ..JOBS };
+    let node_list = nodes.nodes(warnings)?;
+    // To a model, a time limit is one feature among others.
+    let read: Read<Job> = if forecast.is_some() { job } else { job_up_to_its_limit };
+    let mut job_list = jobs.jobs_by(&schema, read, warnings)?;
+    if let Some(forecast) = forecast {
+        forecast.fill(jobs, &mut job_list, warnings)?;
+    }
+    Problem::checked(node_list, job_list).map_err(|fault| match fault.list {
         List::Nodes => nodes.locate(&NODES, *fault),
-        List::Jobs => jobs.locate(&JOBS, *fault),
+        _ => jobs.locate(&schema, *fault),
     })
 }

@@ -9,31 +9,42 @@ mod date;
 mod duration;
 mod field;
 mod files;
+mod forecast;
 mod jobs;
 mod json;
 mod lists;
 mod nodes;
+mod plan;
 pub(crate) mod quantity;
 mod query;
 mod record;
 mod request;
+mod rules;
 pub(crate) mod source;
 pub(crate) mod spreadsheet;
 pub(crate) mod table;
 mod terminal;
+mod terms;
 #[cfg(test)]
 mod tests;
+mod time;
 mod trace;
 
 pub use answer::{write_csv, write_json};
-pub use answer_rows::read_answer;
+pub use answer_rows::{read_answer, read_plan};
 pub use atomic::OutputFile;
 pub use date::DateOrder;
-pub use files::{Loaded, read_history, read_jobs, read_model, read_nodes, read_parameters, read_problem};
+pub use files::{
+    Loaded, read_history, read_jobs, read_model, read_nodes, read_parameters, read_problem, read_problem_with_model,
+    read_teams,
+};
+pub use plan::{write_plan_csv, write_plan_json};
 pub use quantity::parse_duration;
 pub use query::{QueryRequest, write_query_csv, write_query_json};
 pub use request::Request;
+pub use rules::parse_speed;
 pub use terminal::printable;
+pub use time::{parse_duration_ms, parse_time_ms};
 pub use trace::{
     PredictionRequest, TraceOptions, read_submissions, read_trace, write_backtest_csv, write_predictions_csv,
     write_predictions_json, write_submissions_csv,

@@ -1,5 +1,6 @@
 //! Nodes from records.
 
+use super::date::DateOrder;
 use super::field::{Field, Schema};
 use super::quantity::{Rounding, Unit};
 use super::record::{Record, for_each_object};
@@ -19,6 +20,8 @@ pub(super) const NODES: Schema = Schema {
         Field::Labels,
         Field::Cordoned,
         Field::Devices,
+        Field::GpuLinks,
+        Field::CooldownUntil,
         Field::CpuMilli,
     ],
     required: &[&[Field::Name], &[Field::Cpu, Field::CpuMilli], &[Field::MemoryMib], &[Field::Gpus]],
@@ -29,25 +32,25 @@ pub(super) const NODES: Schema = Schema {
 
 const DEVICES: Schema = Schema {
     list: "GPUs in a node",
-    fields: &[Field::Model, Field::MemoryMib, Field::Uuid, Field::Cordoned],
+    fields: &[Field::Model, Field::MemoryMib, Field::Uuid, Field::Cordoned, Field::Link],
     required: &[],
     ignored_columns: &[],
     ignored_fields: &[],
     max_records: MAX_GPUS_PER_NODE,
 };
 
-pub(super) fn node(record: &Record<'_>) -> Result<Node> {
+pub(super) fn node(record: &Record<'_>, order: Option<DateOrder>) -> Result<Node> {
     let name = record.required_text(Field::Name)?;
     let cpu_milli = record.thousandths(Field::Cpu, Field::CpuMilli, Rounding::Down)?;
     let memory_mib = record.amount(Field::MemoryMib, Unit::Mib, Rounding::Down)?;
     Ok(Node {
-        cooldown_until_ms: None,
         name,
         cpu_milli: cpu_milli.ok_or_else(|| record.missing(record.cpu_field()))?,
         memory_mib: memory_mib.ok_or_else(|| record.missing(Field::MemoryMib))?,
         devices: devices(record)?,
         labels: record.labels(Field::Labels)?,
         cordoned: record.flag(Field::Cordoned)?,
+        cooldown_until_ms: record.time_ms(Field::CooldownUntil, order)?,
     })
 }
 
@@ -65,22 +68,51 @@ fn devices(record: &Record<'_>) -> Result<Vec<Device>> {
         if device.model.len() > MAX_TEXT_BYTES {
             return Err(record.error(Field::Model, too_many("bytes in a model", MAX_TEXT_BYTES)));
         }
-        return Ok(vec![device; count.unwrap_or(0)]);
+        return with_links(record, vec![device; count.unwrap_or(0)]);
     };
     let mut devices = Vec::new();
     for_each_object(list, &DEVICES, |record| {
         let uuid = record.text(Field::Uuid)?.map(String::from);
-        devices.push(Device { uuid, cordoned: record.flag(Field::Cordoned)?, ..device(record, Field::MemoryMib)? });
+        let link = record.count(Field::Link)?.map(|number| link(record, Field::Link, number)).transpose()?;
+        devices.push(Device {
+            uuid,
+            link,
+            cordoned: record.flag(Field::Cordoned)?,
+            ..device(record, Field::MemoryMib)?
+        });
         Ok(())
     })?;
     let contradicting_count = count.is_some_and(|count| count != devices.len()).then_some(Field::Gpus);
-    match [Field::Model, Field::GpuMemoryMib].into_iter().find(|&field| record.has(field)).or(contradicting_count) {
+    match [Field::Model, Field::GpuMemoryMib, Field::GpuLinks]
+        .into_iter()
+        .find(|&field| record.has(field))
+        .or(contradicting_count)
+    {
         Some(field) => {
             let cause = format!("the node has both devices and {}", field.name());
             Err(record.error(field, InputError::new("conflicting_fields", cause, "describe its GPUs in one way")))
         }
         None => Ok(devices),
     }
+}
+
+fn with_links(record: &Record<'_>, mut devices: Vec<Device>) -> Result<Vec<Device>> {
+    let numbers = record.counts(Field::GpuLinks)?;
+    if !numbers.is_empty() && numbers.len() != devices.len() {
+        let cause = format!("the node has {} GPU(s), but gpu_links lists {}", devices.len(), numbers.len());
+        let remedy = "give each GPU a number, the same for those that are linked, as 0|0|1|1";
+        return Err(record.error(Field::GpuLinks, InputError::new("conflicting_fields", cause, remedy)));
+    }
+    for (device, number) in devices.iter_mut().zip(numbers) {
+        device.link = Some(link(record, Field::GpuLinks, number)?);
+    }
+    Ok(devices)
+}
+
+fn link(record: &Record<'_>, field: Field, number: u32) -> Result<u8> {
+    u8::try_from(number).map_err(|_| {
+        record.error(field, InputError::new("out_of_range", "a link is above 255", "number a node's links from 0"))
+    })
 }
 
 fn device(record: &Record<'_>, memory: Field) -> Result<Device> {

@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::answer::{Sequence, UnplacedJob, gpu_uuids, indices_cell, reason_cell, write_row};
 use super::json::Json;
+use super::lists;
 use super::request::{read_document, scalar, whole_number};
 use super::spreadsheet::as_text;
 use crate::Result;
@@ -26,7 +27,8 @@ pub struct QueryRequest {
 impl QueryRequest {
     /// Reads a request from UTF-8.
     pub fn from_json(bytes: Vec<u8>) -> Result<Self> {
-        read_document(bytes, |problem, options| {
+        read_document(bytes, |nodes, jobs, options| {
+            let problem = lists::problem(nodes, jobs, None, &mut Vec::new())?;
             Ok(Self { problem, options: options.map(read_options).transpose()?.unwrap_or_default() })
         })
     }
@@ -77,7 +79,7 @@ pub fn write_query_json(mut writer: impl Write, problem: &Problem, answers: &Ans
     };
     let unplaced = || {
         all().filter_map(|(job, answer)| match answer {
-            Answer::Unplaced(reason) => Some(UnplacedJob { job: &job.name, reason }),
+            Answer::Unplaced(reason) => Some(UnplacedJob { job: &job.name, reason, expected_start: None }),
             _ => None,
         })
     };

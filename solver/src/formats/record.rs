@@ -2,11 +2,13 @@
 
 use std::borrow::Cow;
 
+use super::date::DateOrder;
 use super::field::{Field, Schema};
 use super::json::Json;
 use super::quantity::{self, Notation, Rounding, Unit};
 use super::source::Source;
 use super::table::{Row, Table};
+use super::time::{self, means_no_value};
 use crate::model::limits::MAX_LIST_ENTRIES;
 use crate::model::{Labels, quoted};
 use crate::{Error, InputError, Result};
@@ -31,7 +33,9 @@ pub(super) fn for_each_record(
     }
     let mut list = Json::parse(source)?;
     let mut warnings = Vec::from_iter(source.encoding_warning());
-    if list.is_object() {
+    if list.is_object() && schema.list == "teams" {
+        list = teams_in(list)?;
+    } else if list.is_object() {
         let [nodes, jobs, options] = list.members(DOCUMENT_MEMBERS)?;
         let (name, member) = if schema.list == "nodes" { ("nodes", nodes) } else { ("jobs", jobs) };
         list = member.ok_or_else(|| list.missing(name))?;
@@ -39,6 +43,13 @@ pub(super) fn for_each_record(
     }
     for_each_object(list, schema, visit)?;
     Ok(warnings)
+}
+
+/// The member `teams` of a document, or of a request's options.
+fn teams_in(document: Json<'_>) -> Result<Json<'_>> {
+    let [teams, options, ..] = document.members(["teams", "options", "nodes", "jobs"])?;
+    let in_options = options.map(|options| options.member("teams")).transpose()?.flatten();
+    teams.or(in_options).ok_or_else(|| document.missing("teams"))
 }
 
 /// Visits each object of a JSON list.
@@ -154,6 +165,24 @@ impl<'a> Record<'a> {
         self.text(field)?.map(|text| self.parse_amount(field, &text, unit, rounding)).transpose()
     }
 
+    /// A value, unless it is absent or a word that stands for none.
+    pub fn parse<T>(
+        &self,
+        field: Field,
+        parse: impl FnOnce(&str, Notation) -> Result<T, InputError>,
+    ) -> Result<Option<T>> {
+        let text = self.text(field)?.filter(|text| !means_no_value(text));
+        text.map(|text| parse(text.trim(), self.notation()).map_err(|error| self.error(field, error))).transpose()
+    }
+
+    pub fn time_ms(&self, field: Field, order: Option<DateOrder>) -> Result<Option<i64>> {
+        self.parse(field, |text, notation| time::time_ms(text, notation, order))
+    }
+
+    pub fn duration_ms(&self, field: Field) -> Result<Option<i64>> {
+        self.parse(field, time::duration_ms)
+    }
+
     pub fn count(&self, field: Field) -> Result<Option<u32>> {
         self.amount(field, Unit::Count, Rounding::Up)
     }
@@ -222,12 +251,16 @@ impl<'a> Record<'a> {
         Ok(labels)
     }
 
-    fn parse_amount(&self, field: Field, text: &str, unit: Unit, rounding: Rounding) -> Result<u32> {
-        let notation = match self {
+    fn notation(&self) -> Notation {
+        match self {
             Self::Row { row, .. } => row.notation(),
             Self::Object { .. } => Notation::Strict,
-        };
-        let amount = quantity::parse(text, unit, rounding, notation).map_err(|error| self.error(field, error))?;
+        }
+    }
+
+    fn parse_amount(&self, field: Field, text: &str, unit: Unit, rounding: Rounding) -> Result<u32> {
+        let amount =
+            quantity::parse(text, unit, rounding, self.notation()).map_err(|error| self.error(field, error))?;
         Ok(u32::try_from(amount).unwrap_or(u32::MAX))
     }
 }

@@ -22,3 +22,15 @@ pub const MAX_LIST_ENTRIES: usize = 1024;
 pub const MAX_PARTICLES: u32 = 8192;
 /// Steps of a swarm.
 pub const MAX_STEPS: u32 = 1_000_000;
+/// A time, before or after zero, and a duration: about 3,000 years.
+pub const MAX_TIME_MS: i64 = 100_000_000_000_000;
+/// Teams in the rules.
+pub const MAX_TEAMS: usize = 10_000;
+/// A team's weight: a million.
+pub const MAX_WEIGHT_MILLI: u32 = 1_000_000_000;
+/// GPU models that have a speed.
+pub const MAX_SPEEDS: usize = 1024;
+/// A GPU model's speed: a thousand.
+pub const MAX_SPEED_MILLI: u32 = 1_000_000;
+/// Moves in one answer.
+pub const MAX_MOVES: u32 = 10_000;

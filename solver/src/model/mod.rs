@@ -17,7 +17,9 @@ pub use plan::{Action, Plan, Step};
 pub use problem::Problem;
 pub use rules::{Defragment, Rules, Team};
 pub use terms::Terms;
-pub(crate) use validation::{Fault, List, quoted, too_many, validate_demands, validate_jobs, validate_nodes};
+pub(crate) use validation::{
+    Fault, List, quoted, too_many, validate_demands, validate_jobs, validate_nodes, validate_rows, validate_teams,
+};
 
 /// A node's labels, or the labels that a job demands.
 pub type Labels = std::collections::BTreeMap<String, String>;

@@ -10,7 +10,7 @@ pub struct Problem {
 }
 
 impl Problem {
-    /// Checks the limits, that names are unique, and that running jobs name GPUs that exist.
+    /// Checks the limits, that names are unique, that a gang's rows agree, and that running jobs name GPUs that exist.
     pub fn new(nodes: Vec<Node>, jobs: Vec<Job>) -> Result<Self> {
         Self::checked(nodes, jobs).map_err(|fault| fault.error.into())
     }

@@ -9,7 +9,10 @@ pub const JOBS: &str = r#"[{"name": "z\u00e9", "cpu": 0.1, "memory_mib": "1Gi", 
     "models": ["H100 "], "selector": {"zone": " east"}, "workers": null, "node": "n1", "gpu_indices": [1, 0]}]"#;
 
 fn request(nodes: &str, jobs: &str, options: &str) -> Result<Request> {
-    Request::from_json(format!("{{\"nodes\": [{nodes}],\n\"jobs\": [{jobs}],\n\"options\": {{{options}}}}}").into())
+    Request::from_json(
+        format!("{{\"nodes\": [{nodes}],\n\"jobs\": [{jobs}],\n\"options\": {{{options}}}}}").into(),
+        None,
+    )
 }
 
 #[test]

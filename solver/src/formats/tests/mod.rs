@@ -2,6 +2,7 @@ mod documents;
 mod output;
 mod quantities;
 mod tables;
+mod terms;
 
 use proptest::test_runner::{Config, RngSeed};
 
@@ -16,7 +17,7 @@ fn read(nodes: impl AsRef<[u8]>, jobs: impl AsRef<[u8]>) -> Result<(Problem, Vec
     let nodes = Source::decode(nodes.as_ref().into(), Some("nodes".into()))?;
     let jobs = Source::decode(jobs.as_ref().into(), Some("jobs".into()))?;
     let mut warnings = Vec::new();
-    Ok((lists::problem(Origin::File(&nodes), Origin::File(&jobs), &mut warnings)?, warnings))
+    Ok((lists::problem(Origin::File(&nodes), Origin::File(&jobs), None, &mut warnings)?, warnings))
 }
 
 fn refusal<T: std::fmt::Debug>(result: Result<T>) -> InputError {

@@ -1,7 +1,7 @@
 use std::{fs, io};
 
 use super::*;
-use crate::formats::answer_rows::answer_rows;
+use crate::formats::answer_rows::answer;
 use crate::formats::{OutputFile, write_csv};
 use crate::model::{Job, Node, Outcome, Placement};
 
@@ -11,12 +11,12 @@ fn names_stay_text_and_read_back_the_same() {
     let problem = Problem::new(vec![Node::new("=node", 1, 1)], names.map(|name| Job::new(name, 0, 0)).into()).unwrap();
     let outcomes = names.map(|_| Outcome::Placed(vec![Placement { node: 0, gpu_indices: Vec::new() }]));
     let mut bytes = Vec::new();
-    write_csv(&mut bytes, &problem, &outcomes).unwrap();
+    write_csv(&mut bytes, &problem, &outcomes, None).unwrap();
 
     for record in csv::Reader::from_reader(&bytes[..]).records() {
         assert!(record.unwrap().iter().all(|cell| !cell.trim_start().starts_with(['=', '+', '-', '@'])));
     }
-    let rows = answer_rows(&Source::decode(bytes, None).unwrap()).unwrap().value;
+    let rows = answer(&Source::decode(bytes, None).unwrap()).unwrap().value.rows;
     assert_eq!(rows.iter().map(|row| row.job.as_str()).collect::<Vec<_>>(), names);
     assert_eq!(rows[0].node.as_deref(), Some("=node"));
 }

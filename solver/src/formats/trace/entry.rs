@@ -7,21 +7,21 @@ use super::columns::{Column, DERIVED_COLUMNS, SACCT_MARKS, field_names};
 use crate::formats::date::parse_time;
 use crate::formats::duration::{ShortClock, parse_seconds};
 use crate::formats::field::Field;
-use crate::formats::jobs::JOBS;
+use crate::formats::jobs::{JOBS, TRACE_FIELDS};
 use crate::formats::json::Json;
 use crate::formats::quantity::{self, Notation, Rounding, Unit};
 use crate::formats::record::Record;
 use crate::formats::source::Source;
 use crate::formats::table::{Row, Table};
+use crate::formats::time::means_no_value;
 use crate::model::limits::MAX_TEXT_BYTES;
 use crate::model::{quoted, too_many};
 use crate::{Error, InputError, Result};
 
 /// The most rows, `sacct`'s steps included.
 const MAX_ROWS: usize = 5_000_000;
-/// What tools write where a time or a measurement is missing.
-const NO_VALUE: [&str; 11] =
-    ["unknown", "none", "null", "nan", "nat", "na", "n/a", "-", "unlimited", "partition_limit", "invalid"];
+/// How the warning starts.
+pub(super) const ABSENT_FEATURE: &str = "the model's feature";
 
 /// Why a list is read, which decides what it must hold.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -73,13 +73,13 @@ fn for_each_row(
 ) -> Result<Vec<String>> {
     let mut known = vec!["submit", "duration", "user", "gpus"];
     known.extend(Column::ALL.iter().flat_map(|column| column.names()));
-    known.extend(JOBS.fields.iter().flat_map(|&field| field_names(field)));
+    known.extend(TRACE_FIELDS.iter().flat_map(|&field| field_names(field)));
     let mut table = Table::open(source, &known)?;
     let is_sacct = table.column(Column::JobId.names())?.is_some()
         && table.column(&["duration", "run_time", "gpus", "num_gpus", "cpu"])?.is_none()
         && table.column(SACCT_MARKS)?.is_some();
     let mut columns = [None; Field::COUNT];
-    for &field in JOBS.fields {
+    for &field in TRACE_FIELDS {
         columns[field as usize] = table.column(&field_names(field))?;
     }
     let mut slots = Vec::new();
@@ -136,13 +136,11 @@ fn check_columns(
         }
     }
     let absent = options.attributes.iter().zip(&slots[Column::COUNT..]).filter(|(_, slot)| slot.is_none());
-    Ok(absent
-        .map(|(name, _)| source.warning(&format!("the model's feature {} is not a column", quoted(name))))
-        .collect())
+    Ok(absent.map(|(name, _)| source.warning(&format!("{ABSENT_FEATURE} {} is not a column", quoted(name)))).collect())
 }
 
 fn for_each_object(list: Json, options: &TraceOptions, mut visit: impl FnMut(&Entry) -> Result<()>) -> Result<()> {
-    let fields: Vec<Field> = JOBS.fields.iter().copied().filter(|field| field.in_json()).collect();
+    let fields: Vec<Field> = TRACE_FIELDS.iter().copied().filter(|field| field.in_json()).collect();
     let columns: Vec<Column> = Column::ALL.iter().copied().filter(|column| !column.is_sacct_only()).collect();
     let mut names: Vec<&str> =
         fields.iter().map(|field| field.name()).chain(columns.iter().map(|column| column.name())).collect();
@@ -213,7 +211,7 @@ impl<'a> Entry<'a> {
     ) -> Result<Option<T>> {
         let notation = if let Slots::Row(row, _) = self.slots { row.notation() } else { Notation::Strict };
         let notation = if self.is_sacct { Notation::Strict } else { notation };
-        let text = self.text(column)?.filter(|text| !NO_VALUE.iter().any(|word| word.eq_ignore_ascii_case(text)));
+        let text = self.text(column)?.filter(|text| !means_no_value(text));
         text.map(|text| parse(&text, notation).map_err(|error| self.error(column, error))).transpose()
     }
 

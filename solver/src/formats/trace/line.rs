@@ -6,7 +6,7 @@ use super::sacct;
 use crate::formats::field::Field;
 use crate::formats::jobs;
 use crate::formats::quantity::Unit;
-use crate::model::{Job, WHOLE_GPU_MILLI, validate_demands};
+use crate::model::{Job, WHOLE_GPU_MILLI, validate_rows};
 use crate::predict::{PastJob, State, Submission, Usage};
 use crate::{InputError, Result};
 
@@ -120,11 +120,12 @@ fn submission(entry: &Entry, number: usize) -> Result<Submission> {
 }
 
 fn job(entry: &Entry) -> Result<Job> {
-    let job = Job { running: jobs::running(&entry.record)?, ..jobs::past_job(&entry.record)? };
+    let job =
+        Job { running: jobs::running(&entry.record)?, ..jobs::past_job(&entry.record, entry.options.date_order)? };
     // A trace may give a large job's GPUs as one number, more than any node has.
     let mut checked = job.clone();
     checked.gpus.count = checked.gpus.count.min(1);
-    validate_demands(&[checked]).map_err(|fault| {
+    validate_rows(&[checked]).map_err(|fault| {
         let field = jobs::JOBS.fields.iter().copied().find(|field| field.name() == fault.field);
         entry.record.error(field.unwrap_or(Field::Name), fault.error)
     })?;

@@ -17,13 +17,15 @@ pub use request::PredictionRequest;
 
 use super::Loaded;
 use super::date::{AMBIGUOUS_DATE, DateOrder};
+use super::field::Field;
 use super::json::Json;
+use super::lists::Origin;
 use super::source::Source;
 use crate::model::quoted;
 use crate::predict::{PastJob, Submission};
 use crate::{Error, Result};
 use columns::Column;
-use entry::{List, Purpose};
+use entry::{ABSENT_FEATURE, List, Purpose};
 use line::{Line, Phase};
 
 /// How to read a trace.
@@ -46,6 +48,22 @@ pub fn read_submissions(path: impl AsRef<Path>, options: &TraceOptions) -> Resul
     submissions(Source::read(path.as_ref())?, options)
 }
 
+/// The jobs of a problem as the predictor sees them. Its only warnings are about features that the list lacks.
+pub(super) fn submissions_in(
+    origin: Origin,
+    attributes: &[String],
+    warnings: &mut Vec<String>,
+) -> Result<Vec<Submission>> {
+    let options = TraceOptions { attributes: attributes.to_vec(), date_order: None };
+    let list = match origin {
+        Origin::File(source) => list_in(source, Purpose::Predict)?,
+        Origin::Member(list) => List::Json(list),
+    };
+    let lines = read_list(list, Purpose::Predict, &options)?;
+    warnings.extend(lines.warnings.into_iter().filter(|warning| warning.contains(ABSENT_FEATURE)));
+    Ok(lines.value.into_iter().map(|line| line.submission).collect())
+}
+
 fn past_jobs(mut source: Source, options: &TraceOptions) -> Result<Loaded<Vec<PastJob>>> {
     let Loaded { value: lines, mut warnings } = read_file(&mut source, Purpose::History, options)?;
     let (value, notes) = finished(lines);
@@ -61,14 +79,20 @@ fn submissions(mut source: Source, options: &TraceOptions) -> Result<Loaded<Vec<
 fn read_file(source: &mut Source, purpose: Purpose, options: &TraceOptions) -> Result<Loaded<Vec<Line>>> {
     if !source.is_json() {
         sacct_layout::make_table(&mut source.text);
-        return read_list(List::Table(source), purpose, options);
+    }
+    read_list(list_in(source, purpose)?, purpose, options)
+}
+
+fn list_in(source: &Source, purpose: Purpose) -> Result<List<'_>> {
+    if !source.is_json() {
+        return Ok(List::Table(source));
     }
     let mut list = Json::parse(source)?;
     if list.is_object() {
         let [jobs, history, _, _] = list.members(["jobs", "history", "nodes", "options"])?;
         list = history.filter(|_| purpose == Purpose::History).or(jobs).ok_or_else(|| list.missing("jobs"))?;
     }
-    read_list(List::Json(list), purpose, options)
+    Ok(List::Json(list))
 }
 
 /// One date that can be read only one way settles the order for the whole list.
@@ -83,6 +107,7 @@ fn read_list(list: List, purpose: Purpose, options: &TraceOptions) -> Result<Loa
         for column in [Column::Submit, Column::Start, Column::End] {
             date_order = date_order.or(entry.text(column)?.and_then(|text| DateOrder::shown_by(&text)));
         }
+        date_order = date_order.or(entry.record.text(Field::Deadline)?.and_then(|text| DateOrder::shown_by(&text)));
         Ok(())
     })?;
     read_lines(list, purpose, &TraceOptions { date_order: Some(date_order.ok_or(ambiguous)?), ..options.clone() })

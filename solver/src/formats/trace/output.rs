@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use crate::formats::answer::write_row;
 use crate::formats::spreadsheet::as_text;
+use crate::formats::time::seconds;
 use crate::predict::{Backtest, Estimate, Prediction, RightSize, Submission};
 
 const FIGURES: [&str; 4] = ["p10", "p50", "p90", "mean"];
@@ -190,11 +191,12 @@ pub fn write_backtest_csv(writer: impl Write, backtest: &Backtest) -> io::Result
 
 /// Writes the jobs as a jobs file that the solver reads.
 pub fn write_submissions_csv(writer: impl Write, jobs: &[Submission]) -> io::Result<()> {
-    let header = "name,cpu,memory_mib,gpus,gpu_share,gpu_memory_mib,models,selector,workers,node,gpu_indices,user,project,submit,time_limit";
+    let header = "name,cpu,memory_mib,gpus,gpu_share,gpu_memory_mib,models,selector,workers,node,gpu_indices,user,project,submit,time_limit,\
+        team,priority,deadline,preemptible,movable,exclusive,min_workers,gang,require_same,prefer_same";
     let row = |submission: &Submission| {
         let (job, gpus) = (&submission.job, submission.job.gpus);
         let text = |text: &str| as_text(text).into_owned();
-        let running = job.running.as_ref();
+        let (running, terms) = (job.running.as_ref(), job.terms.as_deref());
         vec![
             text(&job.name),
             units(job.cpu_milli).to_string(),
@@ -211,6 +213,16 @@ pub fn write_submissions_csv(writer: impl Write, jobs: &[Submission]) -> io::Res
             text(&submission.project),
             cell(submission.submit_s),
             cell(submission.time_limit_s),
+            text(&job.terms().team),
+            cell(terms.map(|terms| terms.priority)),
+            cell(job.terms().deadline_ms.map(seconds)),
+            cell(terms.map(|terms| terms.preemptible)),
+            cell(terms.map(|terms| terms.movable)),
+            cell(terms.map(|terms| terms.exclusive)),
+            cell(job.terms().min_workers),
+            cell(job.terms().gang.as_deref().map(text)),
+            cell(job.terms().require_same.as_deref().map(text)),
+            cell(job.terms().prefer_same.as_deref().map(text)),
         ]
     };
     write_rows(writer, &header.split(',').collect::<Vec<_>>(), jobs.iter().map(row))

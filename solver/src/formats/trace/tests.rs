@@ -1,6 +1,6 @@
 use super::*;
 use crate::InputError;
-use crate::model::GpuRequest;
+use crate::model::{GpuRequest, Terms};
 use crate::predict::{State, Usage};
 
 const MARCH_1: f64 = 1_709_251_200.0;
@@ -145,4 +145,19 @@ fn written_jobs_read_back_the_same() {
     let mut written = Vec::new();
     write_submissions_csv(&mut written, &read(text)).unwrap();
     assert_eq!(read(&String::from_utf8(written).unwrap()), read(text));
+}
+
+#[test]
+fn a_trace_gives_every_term_but_its_times() {
+    let text =
+        "submit,start,duration,time_limit,team,priority,deadline,gang,min_workers\n1,2,3,4,a,5,6,g,2\n1,2,3,4,,,,,\n";
+    let jobs: Vec<Submission> = history(text).unwrap().value.into_iter().map(|past| past.submission).collect();
+    let (team, gang, min_workers) = ("a".into(), Some("g".into()), Some(2));
+    let expected = Terms { team, priority: 5, deadline_ms: Some(6_000), gang, min_workers, ..Terms::NONE };
+    assert_eq!((jobs[0].job.terms(), &jobs[1].job.terms), (&expected, &None));
+
+    let mut written = Vec::new();
+    write_submissions_csv(&mut written, &jobs).unwrap();
+    let read_back = submissions(Source::from_text(String::from_utf8(written).unwrap()), &TraceOptions::default());
+    assert_eq!(read_back.unwrap().value, jobs);
 }

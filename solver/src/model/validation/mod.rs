@@ -1,6 +1,11 @@
 //! What makes nodes and jobs a problem that can be solved.
 
+mod rules;
+mod terms;
+
 use std::collections::{HashMap, HashSet};
+
+pub(crate) use rules::validate_teams;
 
 use super::limits::{
     MAX_CPU_MILLI, MAX_GPU_MEMORY_MIB, MAX_GPUS_PER_JOB, MAX_GPUS_PER_NODE, MAX_JOBS, MAX_LIST_ENTRIES, MAX_MEMORY_MIB,
@@ -25,6 +30,7 @@ pub(crate) struct Fault {
 pub(crate) enum List {
     Nodes,
     Jobs,
+    Teams,
 }
 
 /// The field at fault, and the error.
@@ -55,6 +61,7 @@ pub(crate) fn validate_nodes(nodes: &[Node]) -> Result<(), Box<Fault>> {
             require(names.len() <= MAX_NODES, "name", || too_many("nodes", MAX_NODES))?;
             host_amounts(node.cpu_milli, node.memory_mib)?;
             labels("labels", &node.labels)?;
+            terms::time("cooldown_until", node.cooldown_until_ms)?;
             require(node.devices.len() <= MAX_GPUS_PER_NODE, "gpus", || too_many("GPUs in a node", MAX_GPUS_PER_NODE))?;
             for device in &node.devices {
                 short("model", &device.model)?;
@@ -81,8 +88,14 @@ pub(crate) fn validate_jobs(jobs: &[Job]) -> Result<(), Box<Fault>> {
     validate_demands(jobs)
 }
 
-/// Checks what jobs ask for, whatever their names.
+/// Checks what jobs ask for and their terms, whatever their names.
 pub(crate) fn validate_demands(jobs: &[Job]) -> Result<(), Box<Fault>> {
+    validate_rows(jobs)?;
+    terms::of_gangs(jobs)
+}
+
+/// The same, for jobs that may be only a part of their gangs.
+pub(crate) fn validate_rows(jobs: &[Job]) -> Result<(), Box<Fault>> {
     let mut workers = 0;
     validate_each(
         List::Jobs,
@@ -98,7 +111,8 @@ pub(crate) fn validate_demands(jobs: &[Job]) -> Result<(), Box<Fault>> {
             gpu_request(job.gpus)?;
             require(job.models.len() <= MAX_LIST_ENTRIES, "models", || too_many("models", MAX_LIST_ENTRIES))?;
             job.models.iter().try_for_each(|model| short("models", model))?;
-            labels("selector", &job.selector)
+            labels("selector", &job.selector)?;
+            terms::of_job(job)
         },
     )
 }
@@ -125,7 +139,11 @@ fn validate_each<'a, T>(
     items.iter().enumerate().try_for_each(|(index, item)| {
         validate(item).map_err(|refusal| {
             let (field, mut error) = *refusal;
-            let kind = if matches!(list, List::Nodes) { "node" } else { "job" };
+            let kind = match list {
+                List::Nodes => "node",
+                List::Jobs => "job",
+                List::Teams => "team",
+            };
             error.cause = format!("{kind} {}: {}", quoted(name(item)), error.cause);
             Box::new(Fault { list, index, field, error })
         })

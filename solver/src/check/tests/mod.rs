@@ -1,3 +1,5 @@
+mod plans;
+
 use std::sync::Arc;
 
 use proptest::prelude::*;
@@ -113,7 +115,11 @@ fn rows_answer_each_waiting_job_once() {
     let row = |job: &str, node: &str| AnswerRow { job: job.into(), node: Some(node.into()), ..AnswerRow::default() };
     let mut rows = ["stranger", "twice", "twice", "runs", "gang", "gang"].map(|job| row(job, "n")).to_vec();
     rows.push(row("lost", "nowhere"));
-    let found = rules(check_rows(&Problem::new(vec![node("n", 0)], jobs).unwrap(), &rows));
+    let found = rules(check_rows(
+        &Problem::new(vec![node("n", 0)], jobs).unwrap(),
+        &Rules::default(),
+        &NamedAnswer { rows, steps: None },
+    ));
     use Rule::*;
     assert_eq!(found, [OneAnswer, OneAnswer, Gang, RunningJob, Gang, UnknownNode]);
 }
@@ -145,10 +151,10 @@ proptest! {
         }
         let jobs: Vec<Job> =
             asks.into_iter().map(|(cpu, memory, gpus, workers)| Job { workers, gpus, ..Job::new("j", cpu, memory) }).collect();
-        let room = Cluster::new(&ledgers).room_for(&search::group(&jobs));
+        let room = Cluster::new(&ledgers).room_for(&search::group(jobs.iter().map(|job| (job, job.workers))));
         for (job, room) in jobs.iter().zip(room) {
             let allowed = ledgers.iter().filter(|ledger| matches_selector(ledger.node, job));
-            prop_assert_eq!(room.is_some(), allowed.map(|ledger| ledger.workers_that_fit(job)).sum::<u32>() >= job.workers);
+            prop_assert_eq!(room.is_some(), allowed.map(|ledger| ledger.workers_that_fit(job, job.workers)).sum::<u32>() >= job.workers);
         }
     }
 }

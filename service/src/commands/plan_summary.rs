@@ -1,0 +1,40 @@
+//! The lines that a plan adds to `solve`'s summary.
+
+use swarmfit_solver::model::{Outcome, Plan, Problem, Step};
+
+/// Labels and values. Every eviction and move has its own, since the placements show none.
+pub fn rows(problem: &Problem, outcomes: &[Outcome], plan: &Plan) -> Vec<(&'static str, String)> {
+    let names =
+        |nodes: &[usize]| nodes.iter().map(|&node| problem.nodes()[node].name.as_str()).collect::<Vec<_>>().join(", ");
+    let mut rows = Vec::new();
+    rows.extend(plan.mean_completion_ms.map(|ms| ("completion", format!("{:.0} s on average", ms as f64 / 1000.0))));
+    rows.extend(plan.steps.iter().filter_map(|step| disturbance(problem, &outcomes[step.job], step)));
+    if !plan.freed_nodes.is_empty() {
+        rows.push(("freed", names(&plan.freed_nodes)));
+    }
+    if let Some((job, nodes)) = &plan.reservation {
+        rows.push(("reserved", format!("{} for {}", names(nodes), problem.jobs()[*job].name)));
+    }
+    for cooling in plan.cooldowns.chunk_by(|a, b| a.1 == b.1) {
+        let nodes: Vec<usize> = cooling.iter().map(|&(node, _)| node).collect();
+        rows.push(("cooling down", format!("{} until {}", names(&nodes), cooling[0].1 as f64 / 1000.0)));
+    }
+    rows
+}
+
+fn disturbance(problem: &Problem, outcome: &Outcome, step: &Step) -> Option<(&'static str, String)> {
+    let job = &problem.jobs()[step.job];
+    let running = job.running.as_ref()?;
+    let what = format!("{} from {}", job.name, place(&running.node, &running.gpu_indices));
+    let why = step.for_job.map_or(String::new(), |job| format!(", for {}", problem.jobs()[job].name));
+    Some(match outcome {
+        Outcome::Moved(to) => {
+            ("move", format!("{what} to {}{why}", place(&problem.nodes()[to.node].name, &to.gpu_indices)))
+        }
+        _ => ("evict", what + &why),
+    })
+}
+
+fn place(node: &str, gpu_indices: &[u32]) -> String {
+    if gpu_indices.is_empty() { node.into() } else { format!("{node} GPU {gpu_indices:?}") }
+}

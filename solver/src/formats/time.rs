@@ -1,0 +1,49 @@
+//! Times and durations in milliseconds, as the scheduler counts them.
+
+use super::date::{AMBIGUOUS_DATE, DateOrder, parse_time};
+use super::duration::{ShortClock, parse_seconds};
+use super::quantity::Notation;
+use crate::InputError;
+
+/// What tools write where a time or a measurement is missing.
+const NO_VALUE: [&str; 11] =
+    ["unknown", "none", "null", "nan", "nat", "na", "n/a", "-", "unlimited", "partition_limit", "invalid"];
+
+pub(super) fn means_no_value(text: &str) -> bool {
+    NO_VALUE.iter().any(|word| word.eq_ignore_ascii_case(text))
+}
+
+/// Reads decimal seconds, or a date with an optional time and zone, to milliseconds.
+pub fn parse_time_ms(text: &str) -> Result<i64, InputError> {
+    time_ms(text, Notation::Strict, None)
+}
+
+/// Reads decimal seconds, `1:30:00` or `1h 30m` to milliseconds.
+pub fn parse_duration_ms(text: &str) -> Result<i64, InputError> {
+    duration_ms(text, Notation::Strict)
+}
+
+/// Seconds may be negative, for a caller whose present is zero.
+pub(super) fn time_ms(text: &str, notation: Notation, order: Option<DateOrder>) -> Result<i64, InputError> {
+    let is_number = |digits: &&str| digits.replacen([',', '.'], "", 1).parse::<u64>().is_ok();
+    let (sign, text) = text.strip_prefix('-').filter(is_number).map_or((1, text), |digits| (-1, digits));
+    match parse_time(text, notation, order) {
+        Ok(seconds) => Ok(sign * milliseconds(seconds)),
+        Err(error) if error.code == AMBIGUOUS_DATE => {
+            Err(InputError { remedy: "write the year first".into(), ..error })
+        }
+        Err(error) => Err(error),
+    }
+}
+
+pub(super) fn duration_ms(text: &str, notation: Notation) -> Result<i64, InputError> {
+    parse_seconds(text, notation, ShortClock::Ambiguous).map(milliseconds)
+}
+
+pub(super) fn milliseconds(seconds: f64) -> i64 {
+    (seconds * 1000.0).round() as i64
+}
+
+pub(super) fn seconds(milliseconds: i64) -> f64 {
+    milliseconds as f64 / 1000.0
+}
