@@ -17,11 +17,7 @@ pub struct Openb {
 impl Openb {
     /// Reads the cluster from `SWARMFIT_DATA`. If that is unset, says so and gives `None`.
     pub fn open() -> Option<Self> {
-        let Some(data) = std::env::var_os("SWARMFIT_DATA") else {
-            eprintln!("skipped: SWARMFIT_DATA does not name the public traces (see datasets/README.md)");
-            return None;
-        };
-        let folder = PathBuf::from(data).join("openb");
+        let folder = crate::public_data()?.join("openb");
         let nodes = read_nodes(folder.join("openb_node_list_gpu_node.csv")).expect("the node list").value;
         Some(Self { folder, nodes })
     }

@@ -6,5 +6,6 @@ mod predict;
 mod public_traces;
 mod queries;
 mod scenarios;
+mod simulate;
 mod solve;
 mod support;

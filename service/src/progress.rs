@@ -14,9 +14,7 @@ pub struct SearchBar(ProgressBar);
 
 impl SearchBar {
     pub fn new() -> Self {
-        let style = ProgressStyle::with_template("searching {wide_bar} {percent:>3}%  {msg}  {elapsed}")
-            .unwrap_or_else(|_| ProgressStyle::default_bar());
-        Self(ProgressBar::new(TICKS).with_style(style).with_finish(ProgressFinish::AndClear))
+        Self(bar(TICKS, "searching {wide_bar} {percent:>3}%  {msg}  {elapsed}"))
     }
 
     pub fn show(&self, progress: Progress) {
@@ -25,4 +23,22 @@ impl SearchBar {
             self.0.set_position((progress.spent * TICKS as f64) as u64);
         }
     }
+}
+
+/// Counts the jobs that have ended in all of a command's replays. Clears itself when dropped.
+pub struct ReplayBar(ProgressBar);
+
+impl ReplayBar {
+    pub fn new(jobs: usize) -> Self {
+        Self(bar(jobs as u64, "replaying {wide_bar} {percent:>3}%  {elapsed}"))
+    }
+
+    pub fn advance(&self, jobs: usize) {
+        self.0.inc(jobs as u64);
+    }
+}
+
+fn bar(length: u64, template: &str) -> ProgressBar {
+    let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
+    ProgressBar::new(length).with_style(style).with_finish(ProgressFinish::AndClear)
 }

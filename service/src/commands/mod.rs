@@ -9,6 +9,7 @@ mod query;
 mod rules;
 mod sample;
 mod serve;
+mod simulate;
 mod solve;
 
 use clap::Subcommand;
@@ -23,6 +24,8 @@ pub enum Command {
     Query(query::Args),
     /// Verify placements with a checker that shares no code with the solver
     Check(check::Args),
+    /// Replay a trace under one policy or several, on the cluster as it is or changed
+    Simulate(Box<simulate::Args>),
     /// Predict run times and resource use from a cluster's history
     #[command(subcommand)]
     Predict(predict::Command),
@@ -40,6 +43,7 @@ impl Command {
             Self::Solve(args) => solve::run(&args),
             Self::Query(args) => query::run(&args),
             Self::Check(args) => check::run(&args),
+            Self::Simulate(args) => simulate::run(&args),
             Self::Predict(command) => command.run(),
             Self::Serve(args) => serve::run(&args),
             Self::Devices => devices::run(),

@@ -22,6 +22,7 @@ mod request;
 mod rules;
 pub(crate) mod source;
 pub(crate) mod spreadsheet;
+mod stretches;
 pub(crate) mod table;
 mod terminal;
 mod terms;
@@ -43,9 +44,10 @@ pub use quantity::parse_duration;
 pub use query::{QueryRequest, write_query_csv, write_query_json};
 pub use request::Request;
 pub use rules::parse_speed;
+pub use stretches::write_stretches_csv;
 pub use terminal::printable;
 pub use time::{parse_duration_ms, parse_time_ms};
 pub use trace::{
-    PredictionRequest, TraceOptions, read_submissions, read_trace, write_backtest_csv, write_predictions_csv,
-    write_predictions_json, write_submissions_csv,
+    PredictionRequest, Trace, TraceOptions, read_replay, read_submissions, read_trace, write_backtest_csv,
+    write_predictions_csv, write_predictions_json, write_submissions_csv,
 };

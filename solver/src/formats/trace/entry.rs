@@ -46,6 +46,8 @@ pub(super) struct Entry<'a> {
     /// The fields that any job has.
     pub record: Record<'a>,
     pub is_sacct: bool,
+    /// Its amounts are for the whole job, which may have run on several nodes.
+    pub gives_totals: bool,
     pub options: &'a TraceOptions,
     slots: Slots<'a>,
 }
@@ -82,6 +84,8 @@ fn for_each_row(
     for &field in TRACE_FIELDS {
         columns[field as usize] = table.column(&field_names(field))?;
     }
+    // Microsoft's philly trace is known by its `gpu_time`.
+    let gives_totals = is_sacct || columns[Field::Workers as usize].is_none() && table.column(&["gpu_time"])?.is_some();
     let mut slots = Vec::new();
     for column in Column::ALL {
         slots.push(if is_sacct || !column.is_sacct_only() { table.column(column.names())? } else { None });
@@ -109,6 +113,7 @@ fn for_each_row(
         visit(&Entry {
             record: Record::Row { row, columns: &columns },
             is_sacct,
+            gives_totals,
             options,
             slots: Slots::Row(row, &slots),
         })
@@ -158,7 +163,7 @@ fn for_each_object(list: Json, options: &TraceOptions, mut visit: impl FnMut(&En
             }
         })?;
         let record = Record::Object { object, members: &members };
-        visit(&Entry { record, is_sacct: false, options, slots: Slots::Object(object, &slots) })?;
+        visit(&Entry { record, is_sacct: false, gives_totals: false, options, slots: Slots::Object(object, &slots) })?;
     }
     Ok(())
 }

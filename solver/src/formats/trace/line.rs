@@ -50,6 +50,7 @@ pub(super) struct Line {
     /// How long it ran, or has run. Zero if it has not started.
     pub ran_s: f64,
     pub used: Usage,
+    pub gives_totals: bool,
 }
 
 impl Line {
@@ -84,7 +85,7 @@ impl Line {
         let began_s = end_s.map(|end_s| end_s - ran_s).or(start_s);
         let waited_s = began_s.zip(submission.submit_s).map(|(began_s, submit_s)| (began_s - submit_s).max(0.0));
         let wait_s = entry.seconds(Column::Wait)?.or(waited_s).unwrap_or(0.0);
-        let mut line = Self { submission, phase, wait_s, ran_s, used: usage(entry)? };
+        let mut line = Self { submission, phase, wait_s, ran_s, used: usage(entry)?, gives_totals: entry.gives_totals };
         if entry.is_sacct {
             sacct::add_usage(entry, &mut line)?;
         }

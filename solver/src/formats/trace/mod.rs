@@ -4,6 +4,7 @@ mod columns;
 mod entry;
 mod line;
 mod output;
+mod replay;
 mod request;
 mod sacct;
 mod sacct_layout;
@@ -13,6 +14,7 @@ mod tests;
 use std::path::Path;
 
 pub use output::{write_backtest_csv, write_predictions_csv, write_predictions_json, write_submissions_csv};
+pub use replay::{Trace, read_replay};
 pub use request::PredictionRequest;
 
 use super::Loaded;

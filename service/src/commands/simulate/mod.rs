@@ -1,0 +1,178 @@
+//! `swarmfit simulate`.
+
+mod change;
+mod figures;
+mod report;
+mod runs;
+mod words;
+
+use std::path::{Path, PathBuf};
+
+use clap::ValueEnum;
+use swarmfit_solver::InputError;
+use swarmfit_solver::backend::Backend;
+use swarmfit_solver::formats::{self, DateOrder, OutputFile, Trace, TraceOptions};
+use swarmfit_solver::simulate::{Discipline, Options, RunTimes};
+
+use super::rules::RuleFlags;
+use super::solve::names;
+use crate::failure::{Result, written};
+use crate::terminal;
+use change::Change;
+use runs::Scenario;
+
+#[derive(clap::Args)]
+#[command(allow_negative_numbers = true)]
+pub struct Args {
+    /// The cluster, as CSV or JSON
+    #[arg(long, value_name = "FILE")]
+    nodes: PathBuf,
+    /// Jobs with their submit times and durations, as CSV, JSON or the output of sacct
+    #[arg(long, value_name = "FILE")]
+    jobs: PathBuf,
+    /// Where to write, as CSV, when and where each worker ran under the first policy; - is standard output
+    #[arg(long, value_name = "FILE")]
+    out: Option<PathBuf>,
+    /// Write a self-contained page of charts
+    #[arg(long, value_name = "FILE.html")]
+    report: Option<PathBuf>,
+    /// Print the figures as JSON
+    #[arg(long)]
+    json: bool,
+    #[arg(long, value_delimiter = ',', default_value = "swarm",
+        help = format!("One policy, or several to compare: {}", names(&Discipline::all())))]
+    policy: Vec<Discipline>,
+    /// What the policies are told of run times
+    #[arg(long, value_name = "SOURCE", ignore_case = true, default_value = "predicted")]
+    run_times: Told,
+    /// Order the queue by expected work, with ageing and reservations, as swarm always does
+    #[arg(long)]
+    shortest_first: bool,
+    /// Move movable jobs when that starts the job that has waited longest
+    #[arg(long)]
+    defragment: bool,
+    /// Split a job that needs more GPUs than any node has into equal workers [default: only for sacct and philly]
+    #[arg(long)]
+    split_large: bool,
+    /// How to read a date such as 01/02/2024: dmy or mdy [default: as the file's other dates show]
+    #[arg(long, value_name = "ORDER")]
+    date_order: Option<DateOrder>,
+    #[arg(long, default_value_t, help = format!("Where the search runs: {}", names(Backend::ALL)))]
+    backend: Backend,
+    /// Fixes the replay on every back end
+    #[arg(long, value_name = "N", default_value_t)]
+    seed: u64,
+    /// The size of the swarm [default: suits each decision]
+    #[arg(long, value_name = "N")]
+    particles: Option<u32>,
+    /// The swarm's steps for each decision; 0 turns the search off [default: suits each decision]
+    #[arg(long, value_name = "N")]
+    steps: Option<u32>,
+    #[command(flatten)]
+    change: Change,
+    #[command(flatten)]
+    rules: RuleFlags,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Told {
+    /// Predictions from the jobs that have ended so far
+    Predicted,
+    /// The users' time limits
+    Requested,
+    /// The true run times, which no real scheduler knows
+    Oracle,
+}
+
+pub fn run(args: &Args) -> Result {
+    let options = args.options()?;
+    let [out, page] = args.outputs()?;
+    let scenarios = args.scenarios()?;
+    let runs = runs::replay_all(&scenarios, &args.policies(), &options)?;
+
+    if let Some((path, file)) = args.out.as_ref().zip(out.as_ref()) {
+        let Scenario { nodes, jobs, .. } = runs[0].scenario;
+        written(path, file.write(|writer| formats::write_stretches_csv(writer, nodes, jobs, &runs[0].replay)))?;
+    }
+    if let Some((path, file)) = args.report.as_ref().zip(page.as_ref()) {
+        let page = report::page(&args.jobs, &runs, &options);
+        written(path, file.write(|writer| writer.write_all(page.as_bytes())))?;
+    }
+    terminal::warn(&figures::never_ran(&runs).iter().map(ToString::to_string).collect::<Vec<_>>());
+    if args.json {
+        let standard_output = Path::new("-");
+        let file = OutputFile::new(standard_output, &[])?;
+        return written(standard_output, file.write(|writer| figures::write_json(writer, &runs, &options)));
+    }
+    let print =
+        if out.iter().chain(&page).any(OutputFile::is_standard_output) { terminal::note } else { terminal::say };
+    figures::summary(&runs, &options).iter().for_each(|line| print(line));
+    Ok(())
+}
+
+impl Args {
+    fn options(&self) -> Result<Options> {
+        let mut of_solve = swarmfit_solver::Options::default();
+        (of_solve.particles, of_solve.steps, of_solve.rules) = (self.particles, self.steps, self.rules.rules()?);
+        of_solve.validate()?;
+        let mut options = Options::default();
+        options.run_times = match self.run_times {
+            Told::Predicted => RunTimes::Predicted,
+            Told::Requested => RunTimes::Requested,
+            Told::Oracle => RunTimes::Oracle,
+        };
+        options.shortest_first = self.shortest_first;
+        options.defragment = self.defragment;
+        options.rules = of_solve.rules;
+        options.backend = self.backend;
+        options.seed = self.seed;
+        options.particles = self.particles;
+        options.steps = self.steps;
+        Ok(options)
+    }
+
+    /// Each once, in the order given.
+    fn policies(&self) -> Vec<Discipline> {
+        let is_first = |&(index, policy): &(usize, &Discipline)| !self.policy[..index].contains(policy);
+        self.policy.iter().enumerate().filter(is_first).map(|(_, &policy)| policy).collect()
+    }
+
+    /// The rows and the page. Nothing that is read may be written.
+    fn outputs(&self) -> Result<[Option<OutputFile>; 2]> {
+        let mut taken: Vec<&Path> = vec![&self.nodes, &self.jobs];
+        taken.extend(self.change.file());
+        taken.extend(self.rules.path());
+        let out = self.out.as_deref().map(|path| OutputFile::new(path, &taken)).transpose()?;
+        taken.extend(self.out.as_deref());
+        let page = self.report.as_deref().map(|path| OutputFile::new(path, &taken)).transpose()?;
+        if out.iter().chain(&page).filter(|file| file.is_standard_output()).count() + usize::from(self.json) > 1 {
+            let cause = "standard output has room for only one of --out, --report and --json";
+            return Err(InputError::new("invalid_option", cause, "name a file").into());
+        }
+        Ok([out, page])
+    }
+
+    /// The cluster as it is, then as changed.
+    fn scenarios(&self) -> Result<Vec<Scenario>> {
+        let nodes = formats::read_nodes(&self.nodes)?;
+        terminal::warn(&nodes.warnings);
+        let changed = self.change.apply(&nodes.value)?;
+        let trace = self.trace()?;
+        let scenario = |nodes: Vec<_>, mut trace: Trace, change| {
+            if self.split_large || trace.gives_totals {
+                trace.split_large(&nodes);
+            }
+            Scenario { nodes, jobs: trace.jobs, change }
+        };
+        let changed = changed.map(|(nodes, change)| scenario(nodes, trace.clone(), Some(change)));
+        Ok([scenario(nodes.value, trace, None)].into_iter().chain(changed).collect())
+    }
+
+    fn trace(&self) -> Result<Trace> {
+        let mut options = TraceOptions::default();
+        options.date_order = self.date_order;
+        let trace = formats::read_replay(&self.jobs, &options)?;
+        terminal::warn(&trace.warnings);
+        Ok(trace.value)
+    }
+}

@@ -1,0 +1,71 @@
+//! Scales with round ticks.
+
+use crate::commands::simulate::words::{grouped, unit_for};
+
+/// The width of every drawing, in its own units.
+pub const PAGE_WIDTH: f64 = 1080.0;
+
+const DAY_S: f64 = 86_400.0;
+const ROUND_TIMES: [(f64, &str); 13] = [
+    (0.001, "1 ms"),
+    (0.1, "0.1 s"),
+    (1.0, "1 s"),
+    (10.0, "10 s"),
+    (60.0, "1 min"),
+    (600.0, "10 min"),
+    (3_600.0, "1 h"),
+    (21_600.0, "6 h"),
+    (DAY_S, "1 d"),
+    (7.0 * DAY_S, "7 d"),
+    (30.0 * DAY_S, "30 d"),
+    (100.0 * DAY_S, "100 d"),
+    (365.0 * DAY_S, "365 d"),
+];
+
+pub struct Axis {
+    low: f64,
+    high: f64,
+    is_logarithmic: bool,
+    pub ticks: Vec<(f64, String)>,
+}
+
+impl Axis {
+    /// Whole numbers, from zero to a round one that is at least `most`.
+    pub fn amount(most: f64, suffix: &str) -> Self {
+        let step = round_step(most / 5.0);
+        let steps = (most / step).ceil().max(1.0);
+        let ticks = (0..=steps as u32).map(|index| f64::from(index) * step);
+        let ticks = ticks.map(|value| (value, grouped(value) + suffix)).collect();
+        Self { low: 0.0, high: steps * step, is_logarithmic: false, ticks }
+    }
+
+    /// Seconds from zero to exactly `span_s`.
+    pub fn time(span_s: f64) -> Self {
+        let (unit, unit_s) = unit_for(span_s / 2.0);
+        let step = round_step(span_s / unit_s / 12.0);
+        let ticks = (0..=(span_s / unit_s / step) as u32).map(|index| f64::from(index) * step);
+        let ticks = ticks.map(|amount| (amount * unit_s, format!("{} {unit}", grouped(amount)))).collect();
+        Self { low: 0.0, high: span_s.max(0.001), is_logarithmic: false, ticks }
+    }
+
+    /// Seconds on a logarithmic scale, between round times.
+    pub fn logarithmic_time(least_s: f64, most_s: f64) -> Self {
+        let mut times = ROUND_TIMES.iter().map(|&(time_s, _)| time_s);
+        let low = times.clone().rfind(|&time_s| time_s < least_s).unwrap_or(ROUND_TIMES[0].0);
+        let high = times.find(|&time_s| time_s > most_s).unwrap_or(most_s);
+        let ticks = ROUND_TIMES.iter().filter(|(time_s, _)| (low..=high).contains(time_s));
+        Self { low, high, is_logarithmic: true, ticks: ticks.map(|&(time_s, label)| (time_s, label.into())).collect() }
+    }
+
+    /// How far along a value lies, from 0 to 1.
+    pub fn part(&self, value: f64) -> f64 {
+        let scaled = |value: f64| if self.is_logarithmic { value.ln() } else { value };
+        (scaled(value.clamp(self.low, self.high)) - scaled(self.low)) / (scaled(self.high) - scaled(self.low))
+    }
+}
+
+/// The first of 1, 2, 5, 10, 20 and so on that is at least `least`.
+fn round_step(least: f64) -> f64 {
+    let power = 10_f64.powf(least.max(1.0).log10().floor());
+    power * [1.0, 2.0, 5.0].into_iter().find(|factor| factor * power >= least).unwrap_or(10.0)
+}

@@ -1,0 +1,59 @@
+//! Small pieces of HTML. Whatever a user wrote reaches the page only through [`text`].
+
+use swarmfit_solver::formats::printable;
+
+use crate::commands::simulate::runs::Run;
+
+const MAX_NAME_CHARACTERS: usize = 60;
+/// The classes `c0` and on in the style sheet.
+const COLOURS: usize = 10;
+
+/// Safe in an element or a quoted attribute.
+pub fn text(raw: &str) -> String {
+    let replacements = [('&', "&amp;"), ('<', "&lt;"), ('>', "&gt;"), ('"', "&quot;"), ('\'', "&#39;")];
+    replacements.into_iter().fold(printable(raw), |text, (character, entity)| text.replace(character, entity))
+}
+
+/// The same, with its middle left out if it is long: names tend to differ at their ends.
+pub fn short_text(raw: &str, most: usize) -> String {
+    let characters: Vec<char> = raw.chars().collect();
+    if characters.len() <= most {
+        return text(raw);
+    }
+    let (start, end) = (&characters[..(most - 1) / 2], &characters[characters.len() - most / 2..]);
+    text(&start.iter().chain(&['…']).chain(end).collect::<String>())
+}
+
+/// A name, which cannot turn the direction of the text around it.
+pub fn name(raw: &str) -> String {
+    format!("<bdi>{}</bdi>", short_text(raw, MAX_NAME_CHARACTERS))
+}
+
+/// The classes that draw a run: its policy's colour, dashed on the changed cluster.
+pub fn style(run: &Run, runs: &[Run]) -> String {
+    let unchanged = runs.iter().filter(|other| other.scenario.change.is_none());
+    let colour = unchanged.take_while(|other| other.policy != run.policy).count() % COLOURS;
+    format!("c{colour}{}", if run.scenario.change.is_some() { " changed" } else { "" })
+}
+
+/// A run's label behind a sample of its line.
+pub fn key(run: &Run, runs: &[Run]) -> String {
+    format!("<span class=\"key {}\">{}</span>", style(run, runs), text(&run.label))
+}
+
+/// `titles` and `rows` are HTML; a row is its cells.
+pub fn table(class: &str, titles: impl IntoIterator<Item = String>, rows: impl Iterator<Item = String>) -> String {
+    let titles: String = titles.into_iter().map(|title| format!("<th scope=\"col\">{title}</th>")).collect();
+    let rows: String = rows.map(|row| format!("<tr>{row}</tr>\n")).collect();
+    format!(
+        "<div class=\"wide\"><table class=\"{class}\"><thead><tr>{titles}</tr></thead>\n<tbody>{rows}</tbody></table></div>\n"
+    )
+}
+
+/// A drawing as wide as the page, which scrolls on a narrow screen.
+pub fn drawing(label: &str, height: f64, body: &str) -> String {
+    let (label, width) = (text(label), super::axis::PAGE_WIDTH);
+    format!(
+        "<div class=\"wide\"><svg viewBox=\"0 0 {width} {height}\" role=\"img\" aria-label=\"{label}\">{body}</svg></div>\n"
+    )
+}

@@ -1,0 +1,99 @@
+//! Who waited: by team, and by the size of the job.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use swarmfit_solver::model::{Job, WHOLE_GPU_MILLI};
+use swarmfit_solver::predict::PastJob;
+
+use super::markup::{key, name, style, table};
+use crate::commands::simulate::runs::Run;
+use crate::commands::simulate::words::{counted, duration, grouped};
+
+const MAX_TEAMS: usize = 15;
+/// Each size, with the most GPUs in it, in thousandths.
+const SIZES: [(&str, u64); 7] = [
+    ("no GPU", 0),
+    ("part of one", 999),
+    ("1 GPU", 1_000),
+    ("2 to 4 GPUs", 4_000),
+    ("5 to 8 GPUs", 8_000),
+    ("9 to 32 GPUs", 32_000),
+    ("over 32 GPUs", u64::MAX),
+];
+
+/// A title in HTML, and positions in the trace.
+type Group = (String, Vec<usize>);
+
+pub fn tables(runs: &[Run]) -> String {
+    let jobs = &runs[0].scenario.jobs;
+    if jobs.is_empty() {
+        return String::new();
+    }
+    let has_teams = jobs.iter().any(|past| !past.submission.job.terms().team.is_empty());
+    let owner = if has_teams { "team" } else { "user" };
+    waits(owner, &by_owner(jobs, owner), runs) + &waits("job size", &by_size(jobs), runs)
+}
+
+/// Those with the most jobs first. A job with no team counts under its user.
+fn by_owner(jobs: &[PastJob], noun: &str) -> Vec<Group> {
+    let mut owners: BTreeMap<&str, Vec<usize>> = BTreeMap::new();
+    for (index, past) in jobs.iter().enumerate() {
+        let team = &past.submission.job.terms().team;
+        owners.entry(if team.is_empty() { &past.submission.user } else { team }).or_default().push(index);
+    }
+    let title = |owner: &str| if owner.is_empty() { "<i>not stated</i>".into() } else { name(owner) };
+    let mut groups: Vec<Group> = owners.into_iter().map(|(owner, jobs)| (title(owner), jobs)).collect();
+    groups.sort_by_key(|(_, jobs)| Reverse(jobs.len()));
+    if groups.len() > MAX_TEAMS + 1 {
+        let rest = groups.split_off(MAX_TEAMS);
+        let title = format!("<i>{}</i>", counted(rest.len(), &format!("other {noun}")));
+        groups.push((title, rest.into_iter().flat_map(|(_, jobs)| jobs).collect()));
+    }
+    groups
+}
+
+fn by_size(jobs: &[PastJob]) -> Vec<Group> {
+    let mut groups: Vec<Group> = SIZES.iter().map(|&(title, _)| (title.into(), Vec::new())).collect();
+    for (index, past) in jobs.iter().enumerate() {
+        let milli = gpu_milli(&past.submission.job);
+        groups[SIZES.partition_point(|&(_, most)| most < milli)].1.push(index);
+    }
+    groups.retain(|(_, jobs)| !jobs.is_empty());
+    groups
+}
+
+/// Over all its workers. A request by memory alone counts as the least part of a GPU.
+fn gpu_milli(job: &Job) -> u64 {
+    u64::from(job.workers) * u64::from(job.gpus.count) * u64::from(job.gpus.share_milli.clamp(1, WHOLE_GPU_MILLI))
+}
+
+/// The mean and the longest, in seconds, over those of the jobs that ran.
+fn wait_s(run: &Run, jobs: &[usize]) -> Option<(f64, f64)> {
+    let ran = jobs.iter().map(|&job| &run.replay.jobs[job]).filter(|record| record.end_ms.is_some());
+    let waits_s = ran.map(|record| record.wait_ms as f64 / 1e3);
+    let longest_s = waits_s.clone().reduce(f64::max)?;
+    Some((waits_s.clone().sum::<f64>() / waits_s.count() as f64, longest_s))
+}
+
+fn waits(heading: &str, groups: &[Group], runs: &[Run]) -> String {
+    let figures: Vec<Vec<_>> =
+        groups.iter().map(|(_, jobs)| runs.iter().map(|run| wait_s(run, jobs)).collect()).collect();
+    let full_bar_s = figures.iter().flatten().flatten().map(|&(mean_s, _)| mean_s).fold(1.0, f64::max);
+    let cell = |(run, figures): (&Run, &Option<(f64, f64)>)| match *figures {
+        Some((mean_s, longest_s)) => format!(
+            r#"<td>{}<small>{}</small><span class="bar {}" style="width:{:.1}%"></span></td>"#,
+            duration(mean_s),
+            duration(longest_s),
+            style(run, runs),
+            100.0 * mean_s / full_bar_s
+        ),
+        None => "<td><i>never ran</i></td>".into(),
+    };
+    let rows = groups.iter().zip(&figures).map(|((title, jobs), figures)| {
+        let cells: String = runs.iter().zip(figures).map(cell).collect();
+        format!("<th scope=\"row\">{title}</th><td>{}</td>{cells}", grouped(jobs.len() as f64))
+    });
+    let titles = [heading.into(), "jobs".into()].into_iter().chain(runs.iter().map(|run| key(run, runs)));
+    format!("<h3>By {heading}</h3>{}", table("waits", titles, rows))
+}
