@@ -1,5 +1,4 @@
 //! Hilbert encoding: one core against `lindel` and `fast_hilbert`, and each GPU against its own copy bandwidth.
-#![expect(missing_docs, reason = "criterion's macros")]
 
 use std::hint::black_box;
 use std::time::{Duration, Instant};

@@ -4,10 +4,13 @@ use std::time::Duration;
 
 use criterion::{Bencher, Criterion, SamplingMode, Throughput, criterion_group, criterion_main};
 use fastrand::Rng;
+use swarmfit_benches::openb::{Openb, TRACES};
 use swarmfit_solver::backend::{Backend, devices};
+use swarmfit_solver::check::check;
 use swarmfit_solver::hilbert::{Matcher, Space, Task};
-use swarmfit_solver::model::{Device, GpuRequest, Job, Node, Problem, Running};
+use swarmfit_solver::model::{Device, GpuRequest, Job, Node, Outcome, Problem, Running};
 use swarmfit_solver::query::{self, Answer, Answers, Mode, Options};
+use swarmfit_solver::{Policy, Solver};
 
 const MODELS: [(&str, u32); 4] = [("T4", 16_384), ("A10", 24_576), ("A100", 40_960), ("H100", 81_920)];
 
@@ -123,12 +126,42 @@ fn recall(_: &mut Criterion) {
     }
 }
 
+/// Not a timing: the GPU capacity allocated on the public traces, job by job, with and without the index.
+fn allocation(_: &mut Criterion) {
+    let Some(openb) = Openb::open() else { return };
+    for trace in TRACES {
+        let problems = [1, 2, 3].map(|seed| openb.problem(trace, seed));
+        let mean =
+            |percent: &dyn Fn(&Problem) -> f64| problems.iter().map(percent).sum::<f64>() / problems.len() as f64;
+        let [hilbert, best_fit] =
+            [Policy::Hilbert, Policy::BestFit].map(|policy| mean(&|problem| allocated_by(policy, problem)));
+        let exact = mean(&allocated_by_exact_nearest);
+        println!("allocation/{trace}: hilbert {hilbert:.2}%, exact nearest {exact:.2}%, best-fit {best_fit:.2}%");
+    }
+}
+
+fn allocated_by(policy: Policy, problem: &Problem) -> f64 {
+    let mut options = swarmfit_solver::Options::default();
+    (options.policy, options.window) = (policy, Some(1));
+    let solution = Solver::new(options).solve(problem).unwrap();
+    assert_eq!(check(problem, &solution.outcomes), []);
+    solution.summary.gpu_allocated_percent
+}
+
+fn allocated_by_exact_nearest(problem: &Problem) -> f64 {
+    let mut matcher = Matcher::new(problem, Space::Resources).with_mode(Mode::Exact);
+    let jobs = problem.jobs().iter().enumerate();
+    let placed = jobs.filter(|&(job, _)| matches!(matcher.start(job, Task::default()), Ok(Outcome::Placed(_))));
+    let used_milli: u32 = placed.map(|(_, job)| job.gpus.count * job.gpus.share_milli).sum();
+    f64::from(used_milli) / 10.0 / problem.nodes().iter().map(|node| node.devices.len() as f64).sum::<f64>()
+}
+
 criterion_group! {
     name = benches;
     config = Criterion::default()
         .sample_size(10)
         .warm_up_time(Duration::from_millis(300))
         .measurement_time(Duration::from_secs(2));
-    targets = recall, lookups, bulk
+    targets = recall, allocation, lookups, bulk
 }
 criterion_main!(benches);

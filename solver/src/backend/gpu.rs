@@ -83,6 +83,7 @@ impl Gpu {
     }
 
     /// Queues a copy of all of `from` to the start of `to`.
+    #[cfg_attr(not(feature = "bench-support"), allow(dead_code, reason = "only the benchmarks copy"))]
     pub fn copy(&self, from: &Buffer, to: &Buffer) -> Result<()> {
         self.check_range(to, 0, from.words)?;
         if from.words == 0 { Ok(()) } else { self.report(self.0.driver.copy(from.span(), to.span())) }

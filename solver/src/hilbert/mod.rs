@@ -14,6 +14,7 @@ pub(crate) mod space;
 mod tests;
 
 pub use curve::Curve;
+#[cfg(feature = "bench-support")]
 #[doc(hidden)]
 pub use curve::Resident;
 pub use matcher::Matcher;

@@ -3,7 +3,7 @@
 use super::Curve;
 use super::table::tables;
 use crate::Result;
-use crate::backend::{Backend, Buffer, Gpu, Kernel, Processor};
+use crate::backend::{Buffer, Gpu, Kernel};
 
 const ENCODE: Kernel = Kernel {
     cuda: &swarmfit_cuda_kernels::HILBERT,
@@ -18,19 +18,19 @@ const POINTS_PER_GROUP: usize = 8192;
 const POINTS_PER_LAUNCH: usize = if cfg!(test) { 20_000 } else { 1 << 22 };
 
 /// One direction of one curve, ready to launch.
-struct Coder<'a> {
+pub(super) struct Coder<'a> {
     gpu: &'a Gpu,
     kernel: &'static Kernel,
     curve: Curve,
-    table: &'a [u32],
+    pub table: &'a [u32],
 }
 
 impl<'a> Coder<'a> {
-    fn encoder(gpu: &'a Gpu, curve: Curve) -> Self {
+    pub fn encoder(gpu: &'a Gpu, curve: Curve) -> Self {
         Self { gpu, kernel: &ENCODE, curve, table: tables(curve).map_or(&[], |tables| &tables.encode) }
     }
 
-    fn launch(&self, count: usize, [table, input, output]: [&Buffer; 3]) -> Result<()> {
+    pub fn launch(&self, count: usize, [table, input, output]: [&Buffer; 3]) -> Result<()> {
         let args = [count as u32, self.curve.dimensions as u32, self.curve.bits, self.table.len() as u32];
         self.gpu.launch(self.kernel, count.div_ceil(POINTS_PER_GROUP) as u32, &args, &[table, input, output])
     }
@@ -55,38 +55,4 @@ pub(super) fn encode(gpu: &Gpu, curve: Curve, points: &[u32], keys: &mut [u64]) 
 pub(super) fn decode(gpu: &Gpu, curve: Curve, keys: &[u64], points: &mut [u32]) -> Result<()> {
     let coder = Coder { gpu, kernel: &DECODE, curve, table: tables(curve).map_or(&[], |tables| &tables.decode) };
     coder.run((bytemuck::cast_slice(keys), 2), (points, curve.dimensions))
-}
-
-/// Points that stay on a GPU, so that the benchmarks can time the kernel alone. Not a stable interface.
-pub struct Resident {
-    gpu: Gpu,
-    curve: Curve,
-    count: usize,
-    table: Buffer,
-    points: Buffer,
-    output: Buffer,
-}
-
-impl Resident {
-    /// None if `backend` is no GPU.
-    pub fn new(curve: Curve, points: &[u32], backend: Backend) -> Result<Option<Self>> {
-        curve.check_points(points)?;
-        let Processor::Gpu(gpu) = super::processor(backend)? else { return Ok(None) };
-        let table = gpu.upload(Coder::encoder(&gpu, curve).table)?;
-        let (count, output, points) = (points.len() / curve.dimensions, gpu.buffer(points.len())?, gpu.upload(points)?);
-        Ok(Some(Self { gpu, curve, count, table, points, output }))
-    }
-
-    /// Encodes the points `rounds` times, and waits.
-    pub fn encode(&self, rounds: u64) -> Result<()> {
-        let coder = Coder::encoder(&self.gpu, self.curve);
-        (0..rounds).try_for_each(|_| coder.launch(self.count, [&self.table, &self.points, &self.output]))?;
-        self.gpu.wait()
-    }
-
-    /// Copies the points `rounds` times with the driver's own copy, and waits.
-    pub fn copy(&self, rounds: u64) -> Result<()> {
-        (0..rounds).try_for_each(|_| self.gpu.copy(&self.points, &self.output))?;
-        self.gpu.wait()
-    }
 }

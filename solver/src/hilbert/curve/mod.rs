@@ -2,13 +2,16 @@
 
 mod cpu;
 mod gpu;
+#[cfg(feature = "bench-support")]
+mod resident;
 mod table;
 #[cfg(test)]
 mod tests;
 
 use std::time::Duration;
 
-pub use gpu::Resident;
+#[cfg(feature = "bench-support")]
+pub use resident::Resident;
 
 use crate::backend::{Backend, Processor, select};
 use crate::{InputError, Result};
