@@ -12,7 +12,7 @@ use crate::hilbert::space::{Mapping, Priority, Space, Task, Tenancy};
 use crate::placing::{Entry, Scene};
 
 /// What one core scores in a microsecond, from the `queries` benchmark.
-const PAIRS_PER_MICROSECOND: usize = 4000;
+const PAIRS_PER_MICROSECOND: usize = 1400;
 
 /// Here a job is a position among the distinct shapes that wait.
 pub(super) struct Batch<'a> {
