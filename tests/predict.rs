@@ -1,12 +1,10 @@
 //! `swarmfit predict` and `POST /v1/predictions`.
 
 use std::collections::HashMap;
-use std::io::Write;
-use std::path::Path;
 
 use serde_json::{Value, json};
 
-use crate::support::{Folder, Server};
+use crate::support::{Folder, Server, public_data};
 
 const PREDICTIONS: &str = "/v1/predictions";
 
@@ -133,13 +131,10 @@ fn a_server_with_no_model_learns_from_the_request() {
 
 #[test]
 fn the_public_traces_are_predicted_within_their_targets() {
-    let Some(data) = std::env::var_os("SWARMFIT_DATA") else {
-        return std::io::stderr().write_all(b"skipped: the public traces, as SWARMFIT_DATA is not set\n").unwrap();
-    };
+    let Some(data) = public_data("philly and mira") else { return };
     let folder = Folder::new();
     for (file, jobs, most_error) in [("philly/philly.csv", 24_675, 0.99), ("mira/data_mira.csv", 6_753, 0.57)] {
-        let run =
-            folder.command("predict backtest --out - --history").arg(Path::new(&data).join(file)).output().unwrap();
+        let run = folder.command("predict backtest --out - --history").arg(data.join(file)).output().unwrap();
         assert!(run.status.success(), "{run:?}");
         let tested = String::from_utf8(run.stdout).unwrap();
         let (tested, mut error, mut by_p90) = (rows(&tested), 0.0, 0.0);

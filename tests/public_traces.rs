@@ -1,18 +1,12 @@
 //! Alibaba's openb lists, as they are published.
 
-use std::io::Write;
-use std::path::PathBuf;
-
-use crate::support::Folder;
+use crate::support::{Folder, public_data};
 
 const POD_LISTS: [&str; 6] = ["default", "cpu250", "gpushare60", "gpushare100", "gpuspec33", "multigpu50"];
 
 #[test]
 fn every_openb_list_is_read_with_no_warning_and_placed_within_the_rules() {
-    let Some(data) = std::env::var_os("SWARMFIT_DATA").map(PathBuf::from) else {
-        // Written past the harness, which would hide it.
-        return writeln!(std::io::stderr(), "skipped: the openb lists, since SWARMFIT_DATA is not set").unwrap();
-    };
+    let Some(data) = public_data("the openb lists") else { return };
     let folder = Folder::new();
     let copy = |list: String, name: &str| {
         let path = data.join("openb").join(list);

@@ -3,6 +3,7 @@
 mod server;
 
 use std::fs;
+use std::io::Write;
 use std::path::PathBuf;
 use std::process::{Child, Command};
 
@@ -67,6 +68,16 @@ impl Folder {
         let run = self.run(arguments);
         assert!(run.code == Some(2) && run.stderr.contains(message), "swarmfit {arguments}: {run:#?}");
     }
+}
+
+/// The folder of the public traces. With none, it says that the test of `what` is skipped.
+pub fn public_data(what: &str) -> Option<PathBuf> {
+    let data = std::env::var_os("SWARMFIT_DATA").map(PathBuf::from);
+    if data.is_none() {
+        // Written past the harness, which would hide it.
+        std::io::stderr().write_all(format!("skipped: {what}, since SWARMFIT_DATA is not set\n").as_bytes()).unwrap();
+    }
+    data
 }
 
 /// Sends a signal, such as `INT`, to a child.

@@ -51,7 +51,7 @@ impl Calibration {
     /// A miss widens that side and a hit narrows it a ninth as much, which settles at one miss in ten.
     pub fn learn(&mut self, issued: &Estimate, actual: f64) {
         // A tie is a hit, whatever the rounding of levels did to it.
-        let missed = [actual < issued.p10 * (1.0 - 1e-5), actual > issued.p90 * (1.0 + 1e-5)];
+        let missed = [actual < issued.p10 * (1.0 - 1e-4), actual > issued.p90 * (1.0 + 1e-4)];
         for (log_stretch, missed) in self.log_stretch.iter_mut().zip(missed) {
             *log_stretch =
                 (*log_stretch + STEP * (f32::from(missed) - MISS_SHARE)).clamp(-MAX_LOG_STRETCH, MAX_LOG_STRETCH);

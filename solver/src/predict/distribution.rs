@@ -64,9 +64,10 @@ impl Distribution {
     }
 
     fn figures(&self, level_at: impl Fn(f64) -> f64, mean_plus_one: f64, reached: f64) -> Figures {
-        let [low, middle, high] = [0.1, 0.5, 0.9].map(|share| level_at(share).exp_m1().max(reached));
-        // The last two `max` only undo rounding.
-        [low, middle.max(low), high.max(middle).max(low), (mean_plus_one - 1.0).max(reached)]
+        let [low, middle, high] = [0.1, 0.5, 0.9].map(|share| level_at(share).exp_m1());
+        // These two `max` only undo rounding.
+        [low, middle.max(low), high.max(middle).max(low), mean_plus_one - 1.0]
+            .map(|amount| rounded(amount).max(reached))
     }
 
     /// For a level below p90's.
@@ -107,6 +108,13 @@ impl Distribution {
         };
         (0..3).map(segment_sum).sum()
     }
+}
+
+/// To five digits, which is all that a level holds: a job that always takes 3,600 s is told so.
+fn rounded(amount: f64) -> f64 {
+    let decimals = 4 - amount.max(1.0).log10() as i32;
+    let scale = 10_f64.powi(decimals.abs());
+    if decimals > 0 { (amount * scale).round() / scale } else { (amount / scale).round() * scale }
 }
 
 #[cfg(test)]

@@ -206,7 +206,8 @@ impl Estimator {
             Some(request) if from_request && reached < request => [request; 4],
             _ => {
                 let quantiles = self.calibration.apply(guess.quantiles).map(|level| level.min(guess.ceiling));
-                Distribution::new(quantiles, guess.mean.min(guess.ceiling), cap).given(reached)
+                let mean = if self.boosted.is_some() { guess.mean } else { guess.own_mean };
+                Distribution::new(quantiles, mean.min(guess.ceiling), cap).given(reached)
             }
         };
         Estimate {

@@ -55,7 +55,10 @@ pub(super) struct Guess {
     pub request: Option<f64>,
     /// p10, p50 and p90.
     pub quantiles: [f32; 3],
+    /// The long-run mean, steadied by wider groups. Trees learn how far to trust it.
     pub mean: f32,
+    /// The mean of the basis alone, for when there are no trees.
+    pub own_mean: f32,
     /// The highest among the basis's latest jobs.
     pub peak: f32,
     /// No quantile is put above this: the request, or the highest that the cluster has seen.
@@ -112,6 +115,7 @@ impl<'a> View<'a> {
                 request: self.request,
                 quantiles: [mean; 3],
                 mean,
+                own_mean: mean,
                 peak: mean,
                 ceiling: mean,
             });
@@ -129,7 +133,16 @@ impl<'a> View<'a> {
         }
         let ceiling = self.history.group(self.keys.cluster).highest.max(self.request_level());
         let (jobs, peak) = (summary.group.jobs, summary.quantile(1.0));
-        Some(Guess { basis, jobs, request: self.request, quantiles, mean: level(self.mean()), peak, ceiling })
+        Some(Guess {
+            basis,
+            jobs,
+            request: self.request,
+            quantiles,
+            mean: level(self.mean()),
+            own_mean: level(summary.group.mean),
+            peak,
+            ceiling,
+        })
     }
 
     fn request_level(&self) -> f32 {

@@ -113,7 +113,7 @@ fn submission(entry: &Entry, number: usize) -> Result<Submission> {
         entry.seconds(Column::TimeLimitRaw)?.map(|minutes| minutes * 60.0).or(entry.seconds(Column::TimeLimit)?);
     submission.time_limit_s = limit_s.filter(|&limit_s| limit_s > 0.0);
     for (index, name) in entry.options.attributes.iter().enumerate() {
-        submission.attributes.extend(entry.attribute(index)?.map(|value| (name.clone(), value.into_owned())));
+        submission.attributes.extend(entry.attribute(index)?.map(|value| (name.clone(), value.to_lowercase())));
     }
     submission.validate().map_err(|error| entry.error(Column::TimeLimitRaw, error))?;
     Ok(submission)

@@ -30,7 +30,7 @@ use line::{Line, Phase};
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct TraceOptions {
-    /// Extra columns to keep as each job's attributes.
+    /// Extra columns to keep as each job's attributes, whose values are put in lower case.
     pub attributes: Vec<String>,
     /// Needed only if no date in the file shows whether the day or the month comes first.
     pub date_order: Option<DateOrder>,
@@ -90,14 +90,27 @@ fn read_list(list: List, purpose: Purpose, options: &TraceOptions) -> Result<Loa
 
 fn read_lines(list: List, purpose: Purpose, options: &TraceOptions) -> Result<Loaded<Vec<Line>>> {
     let mut lines: Vec<Line> = Vec::new();
-    let warnings = list.for_each(purpose, options, |entry| {
+    let mut warnings = list.for_each(purpose, options, |entry| {
         if entry.is_sacct && sacct::add_step(entry, lines.last_mut())? {
             return Ok(());
         }
         lines.push(Line::read(entry, purpose, lines.len() + 1)?);
         Ok(())
     })?;
+    if has_spreadsheet_dates(&lines) {
+        warnings.push(
+            "the submit times look like a spreadsheet's day numbers, and are read as seconds: format them as dates"
+                .into(),
+        );
+    }
     Ok(Loaded { value: lines, warnings })
+}
+
+/// A spreadsheet stores a date as days since 1900, with the time as the fraction.
+fn has_spreadsheet_dates(lines: &[Line]) -> bool {
+    const DAYS_OF_2010_TO_2050: std::ops::Range<f64> = 40_179.0..54_789.0;
+    let times = || lines.iter().filter_map(|line| line.submission.submit_s);
+    times().next().is_some() && times().all(|time| DAYS_OF_2010_TO_2050.contains(&time))
 }
 
 /// The jobs that ran to an end, and notes on the others.

@@ -106,6 +106,12 @@ fn one_plain_date_settles_the_order_of_all() {
 }
 
 #[test]
+fn a_spreadsheets_day_numbers_earn_a_warning() {
+    assert!(history("submit,duration\n45717.01,5\n45718.5,5\n").unwrap().warnings[0].contains("day numbers"));
+    assert!(history("submit,duration\n0,5\n45718.5,5\n").unwrap().warnings.is_empty());
+}
+
+#[test]
 fn bad_input_is_refused_with_its_place() {
     let cases = [
         ("user,duration\nann,5\n", "missing_column", 1, "submit"),
@@ -128,7 +134,7 @@ fn bad_input_is_refused_with_its_place() {
 fn a_feature_must_exist_and_be_known_beforehand() {
     let with = |name: &str| {
         let options = TraceOptions { attributes: vec![name.into()], ..TraceOptions::default() };
-        past_jobs(Source::from_text("submit,duration,gpu_time,Framework\n1,5,5,jax\n"), &options)
+        past_jobs(Source::from_text("submit,duration,gpu_time,Framework\n1,5,5,JAX\n"), &options)
     };
     assert_eq!(with("framework").unwrap().value[0].submission.attributes["framework"], "jax");
     assert_eq!(refusal(with("dataset")).code, "missing_column");

@@ -16,6 +16,14 @@ fn run_times_follow_the_user_and_the_named_attribute() {
 }
 
 #[test]
+fn with_no_trees_a_steady_job_is_told_its_own_time() {
+    let past = |user, duration_s| vec![PastJob::new(submission(user, "small"), duration_s); 4];
+    let predictor = Predictor::train(&[past("brief", 60.0), past("long", 30_000.0)].concat(), &[]).unwrap();
+    let estimate = run_time(&predictor, &submission("brief", "small"));
+    assert_eq!(([estimate.p10, estimate.p50, estimate.p90, estimate.mean], estimate.boosted), ([60.0; 4], false));
+}
+
+#[test]
 fn an_attribute_that_is_not_named_is_not_used() {
     let predictor = Predictor::train(&past_jobs(200), &[]).unwrap();
     assert_eq!(
