@@ -22,7 +22,7 @@ pub(super) const OUTPUTS: usize = 4;
 /// Rows whose features are held at once before they shrink to bins.
 const CHUNK_ROWS: usize = 8 * TILE_ROWS;
 /// What one core takes for one row and one tree, as `benches/predict.rs` measures it.
-const CPU_NS_PER_ROW_TREE: usize = 1;
+const CPU_NS_PER_ROW_TREE: usize = 2;
 
 /// What all the estimators of a predictor are told alike.
 #[derive(Debug, Clone, Copy)]
