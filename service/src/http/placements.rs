@@ -25,13 +25,15 @@ pub async fn post(State(gate): State<Arc<Gate>>, body: JsonBody) -> Result<impl 
 }
 
 fn answer(body: Vec<u8>, received: Instant, max_time_limit: Duration, turn: &Turn) -> Result<Vec<u8>, Problem> {
+    let reading = Instant::now();
     let Request { problem, mut options, history, parameters, return_parameters, .. } = Request::from_json(body)?;
     let stopped_early = OnceLock::new();
     if options.time_limit > Some(max_time_limit) {
         stopped_early.get_or_init(|| "time_limit is above the server's limit");
     }
-    // The caller's clock has been running while the request waited and was read.
-    options.time_limit = options.time_limit.map(|limit| limit.saturating_sub(received.elapsed()).min(max_time_limit));
+    // The caller's clock covers waiting, reading and writing, which takes no longer than reading did.
+    let overhead = received.elapsed() + reading.elapsed();
+    options.time_limit = options.time_limit.map(|limit| limit.saturating_sub(overhead).min(max_time_limit));
     let observer = |_| match turn.reason_to_stop() {
         Some(reason) => {
             stopped_early.get_or_init(|| reason);
