@@ -18,9 +18,9 @@ const FEW_CANDIDATES: usize = 64;
 /// Work on a cluster of more than [`KEY_NODES`] is rationed, in blocks scored: this much to start with, and this
 /// much more for each job. While the ration is spent, jobs make do with a sample.
 const FIRST_RATION: i64 = 1 << 21;
-const RATION_PER_JOB: i64 = 64;
+const RATION_PER_JOB: i64 = 16;
 /// The sample is the blocks changed last, which hold the gaps worth filling, and some from across the cluster.
-const RECENT_BLOCKS: usize = 16;
+const RECENT_BLOCKS: usize = 12;
 const SPREAD_BLOCKS: usize = 8;
 
 /// What one shape knew when it last came.
@@ -91,7 +91,7 @@ impl<R: Rule> Finder<R> {
             }
         }
         memo.clock = self.board.clock;
-        self.ration -= memo.keys.len() as i64 / 8;
+        self.ration -= memo.keys.len() as i64 / 64;
         least(simd, &memo.keys)
     }
 

@@ -18,7 +18,7 @@ use super::shapes::Shape;
 use crate::model::{Job, Reason};
 
 /// Node comparisons for all the reasons of one solve. As they run out, "nearest" means nearest of a sample.
-const WORK: usize = 1 << 24;
+const WORK: usize = 1 << 21;
 /// One reason may spend this part of what is left.
 const WORK_SHARE: usize = 128;
 const LEAST_SAMPLE: usize = 8;
