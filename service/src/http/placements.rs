@@ -26,20 +26,28 @@ pub async fn post(
     body: JsonBody,
 ) -> Result<impl IntoResponse, Problem> {
     let (received, max_time_limit) = (Instant::now(), gate.max_time_limit);
-    let work =
-        move |turn: &Turn| answer(Request::from_json(body.bytes, model.as_deref())?, received, max_time_limit, turn);
+    let work = move |turn: &Turn| answer(body.bytes, model.as_deref(), received, max_time_limit, turn);
     let answer = gate.run(body.ticket, work).await?;
     Ok(([(header::CONTENT_TYPE, "application/json")], answer))
 }
 
-fn answer(request: Request, received: Instant, max_time_limit: Duration, turn: &Turn) -> Result<Vec<u8>, Problem> {
+fn answer(
+    body: Vec<u8>,
+    model: Option<&Predictor>,
+    received: Instant,
+    max_time_limit: Duration,
+    turn: &Turn,
+) -> Result<Vec<u8>, Problem> {
+    let reading = Instant::now();
+    let request = Request::from_json(body, model)?;
     let Request { problem, mut options, history, parameters, return_parameters, warnings, .. } = request;
     let stopped_early = OnceLock::new();
     if options.time_limit > Some(max_time_limit) {
         stopped_early.get_or_init(|| "time_limit is above the server's limit");
     }
-    // The caller's clock has been running while the request waited and was read.
-    options.time_limit = options.time_limit.map(|limit| limit.saturating_sub(received.elapsed()).min(max_time_limit));
+    // The caller's clock covers waiting, reading and writing, which takes no longer than reading did.
+    let overhead = received.elapsed() + reading.elapsed();
+    options.time_limit = options.time_limit.map(|limit| limit.saturating_sub(overhead).min(max_time_limit));
     let observer = |_| match turn.reason_to_stop() {
         Some(reason) => {
             stopped_early.get_or_init(|| reason);

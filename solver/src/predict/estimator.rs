@@ -22,7 +22,7 @@ pub(super) const OUTPUTS: usize = 4;
 /// Rows whose features are held at once before they shrink to bins.
 const CHUNK_ROWS: usize = 8 * TILE_ROWS;
 /// What one core takes for one row and one tree, as `benches/predict.rs` measures it.
-const CPU_NS_PER_ROW_TREE: usize = 1;
+const CPU_NS_PER_ROW_TREE: usize = 2;
 
 /// What all the estimators of a predictor are told alike.
 #[derive(Debug, Clone, Copy)]
@@ -206,7 +206,8 @@ impl Estimator {
             Some(request) if from_request && reached < request => [request; 4],
             _ => {
                 let quantiles = self.calibration.apply(guess.quantiles).map(|level| level.min(guess.ceiling));
-                Distribution::new(quantiles, guess.mean.min(guess.ceiling), cap).given(reached)
+                let mean = if self.boosted.is_some() { guess.mean } else { guess.own_mean };
+                Distribution::new(quantiles, mean.min(guess.ceiling), cap).given(reached)
             }
         };
         Estimate {
