@@ -75,8 +75,8 @@ pub fn setting(runs: &[Run], options: &Options) -> Vec<String> {
     lines.extend(runs.iter().find_map(changed));
     lines.push(match options.run_times {
         RunTimes::Oracle => "Oracle: the policies were told the true run times, which no real scheduler knows.".into(),
-        RunTimes::Requested => "Run times were taken from the users' time limits.".into(),
-        _ => "Run times were predicted from the jobs that had ended.".into(),
+        RunTimes::Requested => "Where a policy uses run times, they were the users' time limits.".into(),
+        _ => "Where a policy uses run times, they were predicted from the jobs that had ended.".into(),
     });
     if runs.iter().any(|run| run.replay.figures.evictions + run.replay.figures.moves > 0) {
         let [restart, checkpoint] =

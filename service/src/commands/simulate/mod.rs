@@ -88,6 +88,8 @@ pub fn run(args: &Args) -> Result {
     let options = args.options()?;
     let [out, page] = args.outputs()?;
     let scenarios = args.scenarios()?;
+    let nodes: Vec<_> = scenarios.iter().flat_map(|scenario| scenario.nodes.iter().cloned()).collect();
+    terminal::warn(&options.rules.review(&nodes, scenarios[0].jobs.iter().map(|past| &past.submission.job))?);
     let runs = runs::replay_all(&scenarios, &args.policies(), &options)?;
 
     if let Some((path, file)) = args.out.as_ref().zip(out.as_ref()) {

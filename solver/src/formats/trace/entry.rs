@@ -130,7 +130,7 @@ fn check_columns(
     options: &TraceOptions,
 ) -> Result<Vec<String>> {
     let has = |column: Column| slots[column as usize].is_some();
-    table.ignore(&[DERIVED_COLUMNS, &["state"]].concat());
+    table.ignore(&[DERIVED_COLUMNS, &["state", "qos"]].concat());
     if purpose == Purpose::History {
         if !has(Column::Submit) && !has(Column::Start) {
             return Err(table.missing_column("submit"));

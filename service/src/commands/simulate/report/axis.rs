@@ -51,7 +51,7 @@ impl Axis {
     /// Seconds on a logarithmic scale, between round times.
     pub fn logarithmic_time(least_s: f64, most_s: f64) -> Self {
         let mut times = ROUND_TIMES.iter().map(|&(time_s, _)| time_s);
-        let low = times.clone().rfind(|&time_s| time_s < least_s).unwrap_or(ROUND_TIMES[0].0);
+        let low = times.clone().rfind(|&time_s| time_s <= least_s).unwrap_or(ROUND_TIMES[0].0);
         let high = times.find(|&time_s| time_s > most_s).unwrap_or(most_s);
         let ticks = ROUND_TIMES.iter().filter(|(time_s, _)| (low..=high).contains(time_s));
         Self { low, high, is_logarithmic: true, ticks: ticks.map(|&(time_s, label)| (time_s, label.into())).collect() }

@@ -29,10 +29,9 @@ pub fn page(path: &Path, runs: &[Run], options: &Options) -> String {
     let sections = [
         section(
             "Comparison",
-            "Completion runs from submission to end. A wait is all of a job's time in the queue.",
+            "Completion runs from submission to end. A wait is all of a job's time in the queue. The shortest is shaded.",
             &comparison(runs),
         ),
-        section("Jobs that can never run", "", &never_ran(runs)),
         section(
             "Over time",
             "From the first submission. Each point is the mean of the moments around it.",
@@ -45,6 +44,7 @@ pub fn page(path: &Path, runs: &[Run], options: &Options) -> String {
             "How busy each node was over time, and each of its GPUs in all. A node with no GPU shows its CPU.",
             &map::maps(runs),
         ),
+        section("Jobs that can never run", "", &never_ran(runs)),
     ];
     format!(
         "{HEAD}<title>{title}</title>\n<style>\n{}</style></head>\n<body><main><h1>{title}</h1>\n<p>{}</p>\n{}\
