@@ -25,31 +25,36 @@ fn word_levels(d: u32) -> u32 {
     return select(select(4u, 8u, d <= 4u), 16u, d == 2u);
 }
 
-// Runs of `run` bits, one set in every `d`, as far as a word's levels reach.
-fn run_mask(d: u32, run: u32) -> u32 {
-    var mask = (1u << run) - 1u;
-    for (var covered = run; covered < word_levels(d); covered *= 2u) {
-        mask |= mask << (covered * d);
+// For runs of 1, 2, 4 and 8 bits: one run set in every `d`, as far as a word's levels reach.
+fn run_masks(d: u32) -> vec4<u32> {
+    if d == 2u {
+        return vec4(0x55555555u, 0x33333333u, 0x0f0f0f0fu, 0x00ff00ffu);
     }
-    return mask;
+    let twos = 1u + (1u << (2u * d));
+    let fours = select(1u, 1u + (1u << (4u * min(d, 4u))), d <= 4u);
+    return vec4((1u + (1u << d)) * twos * fours, 3u * twos * fours, 15u * fours, 255u);
 }
 
 // Moves bit i to bit i * d.
 fn spread(d: u32, bits: u32) -> u32 {
+    let masks = run_masks(d);
     var word = bits;
-    for (var run = word_levels(d) / 2u; run > 0u; run /= 2u) {
-        word = (word | (word << (run * (d - 1u)))) & run_mask(d, run);
+    if d == 2u {
+        word = (word | (word << 8u)) & masks.w;
     }
-    return word;
+    word = (word | (word << (4u * (d - 1u)))) & masks.z;
+    word = (word | (word << (2u * (d - 1u)))) & masks.y;
+    return (word | (word << (d - 1u))) & masks.x;
 }
 
 // Moves bit i * d to bit i.
 fn gather(d: u32, bits: u32) -> u32 {
-    var word = bits & run_mask(d, 1u);
-    for (var run = 1u; run < word_levels(d); run *= 2u) {
-        word = (word | (word >> (run * (d - 1u)))) & run_mask(d, run * 2u);
-    }
-    return word;
+    let masks = run_masks(d);
+    var word = bits & masks.x;
+    word = (word | (word >> (d - 1u))) & masks.y;
+    word = (word | (word >> (2u * (d - 1u)))) & masks.z;
+    word = (word | (word >> (4u * (d - 1u)))) & masks.w;
+    return select(word, (word | (word >> 8u)) & 0xffffu, d == 2u);
 }
 
 fn walk(d: u32, word: u32, state: ptr<function, u32>) -> u32 {

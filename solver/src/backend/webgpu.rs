@@ -138,7 +138,12 @@ impl Wgpu {
     fn compile(&self, kernel: &Kernel) -> Fallible<wgpu::ComputePipeline> {
         let label = Some(kernel.entry);
         let source = wgpu::ShaderSource::Wgsl(kernel.wgsl.source.into());
-        let module = self.device.create_shader_module(wgpu::ShaderModuleDescriptor { label, source });
+        // The guard against endless loops adds a counter to every loop, which keeps drivers from unrolling it.
+        let checks = wgpu::ShaderRuntimeChecks { force_loop_bounding: false, ..wgpu::ShaderRuntimeChecks::checked() };
+        #[expect(unsafe_code)]
+        // SAFETY: the shaders are this workspace's own, and each of their loops ends. Bounds checks stay on.
+        let module =
+            unsafe { self.device.create_shader_module_trusted(wgpu::ShaderModuleDescriptor { label, source }, checks) };
         let entries = &bindings(kernel.wgsl.source)?;
         let group = self.device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label, entries });
         let layout = self.device.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
