@@ -56,6 +56,7 @@ pub(crate) fn solve(
         scheduler.start_by_moving(id);
     }
     scheduler.decide_in_windows(&waiting, window)?;
+    scheduler.spare_needless_victims();
     let freed = if let Some(Defragment::FreeNodes(wanted)) = rules.defragment {
         scheduler.free_nodes(wanted as usize)
     } else {

@@ -188,7 +188,9 @@ impl<'a> Floor<'a> {
             .all(|run| self.engine.place(self.shapes.get(run[0]), run.len() as u32, &mut places).is_ok());
         sorted.iter().zip(&places).for_each(|(&shape, &place)| self.engine.give_back(self.shapes.get(shape), place));
         if !fits {
-            let mixed = sorted.first() != sorted.last();
+            // A shape that does not fit by itself settles what the search would give up on.
+            let mixed = sorted.first() != sorted.last()
+                && sorted.chunk_by(u32::eq).all(|run| self.find_anywhere(run).is_some());
             match mixed.then(|| backtrack::search(self.engine.fleet, &mut self.engine.room, &self.shapes, &sorted))? {
                 Search::Found(found) => places = found,
                 Search::Impossible => return None,

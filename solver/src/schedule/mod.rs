@@ -265,9 +265,3 @@ impl Seat {
         Self { worker, shape, place, booked: Some(place.gpus) }
     }
 }
-
-pub(crate) fn knob(name: &str, default: i64) -> i64 {
-    static ALL: std::sync::LazyLock<BTreeMap<String, i64>> =
-        std::sync::LazyLock::new(|| std::env::vars().filter_map(|(k, v)| Some((k, v.parse().ok()?))).collect());
-    ALL.get(name).copied().unwrap_or(default)
-}

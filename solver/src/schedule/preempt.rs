@@ -1,19 +1,18 @@
 //! Evicts the fewest and cheapest workers that let a unit start, or none.
 
+use super::Scheduler;
 use super::queue::work_rank;
 use super::unit::Seat;
 use super::victims::{Candidate, Price};
-use super::{Scheduler, knob};
 use crate::engine::fleet::members;
 use crate::engine::rules::Choice;
 use crate::model::Action;
 
-/// Within one priority, a victim has at least this many times the work left that its evictor has.
-const LEAST_WORK_RATIO: i64 = 2;
 /// Once this many nodes could be cleared, the cheapest of them will do.
 const ENOUGH_NODES: usize = 256;
-/// A node's cool-down doubles at most this often, when its evictions follow each other closely.
-const MOST_DOUBLINGS: u32 = 3;
+
+/// A unit, and a seat that it loses.
+type Victim = (usize, Seat);
 
 impl Scheduler<'_> {
     /// Says whether the unit started.
@@ -24,7 +23,9 @@ impl Scheduler<'_> {
         for &(victim, seat) in &victims {
             self.unseat_worker(victim, seat);
             self.record(Action::Evict, victim, seat, Some(id));
-            self.cool(seat.place.node);
+            if places.iter().any(|place| place.node == seat.place.node) {
+                self.cool(seat.place.node);
+            }
         }
         let mut losers: Vec<usize> = victims.iter().map(|victim| victim.0).collect();
         losers.sort_unstable();
@@ -42,7 +43,7 @@ impl Scheduler<'_> {
     }
 
     /// The places for these workers, and who must leave. Nothing changes.
-    fn plan_evictions(&mut self, id: usize, shapes: &[u32]) -> Option<(Vec<Choice>, Vec<(usize, Seat)>)> {
+    fn plan_evictions(&mut self, id: usize, shapes: &[u32]) -> Option<(Vec<Choice>, Vec<Victim>)> {
         let mut nodes: Vec<usize> = Vec::new();
         let mut evictable_milli = 0;
         for &(_, victim) in self.running.iter().rev().filter(|end| self.may_evict_for(id, end.1)) {
@@ -70,13 +71,7 @@ impl Scheduler<'_> {
     }
 
     /// A place for one worker, after taking off whoever must go.
-    fn clear_place(
-        &mut self,
-        id: usize,
-        shape: u32,
-        nodes: &[usize],
-        victims: &mut Vec<(usize, Seat)>,
-    ) -> Option<Choice> {
+    fn clear_place(&mut self, id: usize, shape: u32, nodes: &[usize], victims: &mut Vec<Victim>) -> Option<Choice> {
         if let Some(place) = self.floor.engine.choose(self.floor.shapes.get(shape)) {
             return Some(place);
         }
@@ -101,6 +96,10 @@ impl Scheduler<'_> {
     /// What is only borrowed can be taken back as far as the quota, and no further.
     fn evictable_on(&self, id: usize, node: usize) -> Vec<Candidate> {
         let mut candidates = self.candidates(node, |victim| self.may_evict_for(id, victim));
+        for candidate in &mut candidates {
+            let is_equal = self.units[candidate.unit].terms.priority == self.units[id].terms.priority;
+            candidate.rank = self.running_rank(candidate.unit).filter(|_| is_equal && self.rules.preempt_equal);
+        }
         let mut reclaimed: Vec<(usize, u64)> = Vec::new();
         candidates.reverse();
         candidates.retain(|candidate| {
@@ -117,8 +116,35 @@ impl Scheduler<'_> {
         candidates
     }
 
+    /// A later eviction of the round can leave room for an earlier victim, which then stays.
+    pub(super) fn spare_needless_victims(&mut self) {
+        let is_eviction = |event: &super::Event| event.action == Action::Evict;
+        let Some(first) = self.events.iter().position(is_eviction) else { return };
+        let mut by_unit: std::collections::BTreeMap<usize, Vec<Victim>> = Default::default();
+        for event in self.events.iter().filter(|event| is_eviction(event)) {
+            by_unit.entry(event.unit).or_default().push((event.unit, event.seat));
+        }
+        let events = self.events.len();
+        for (id, mut victims) in by_unit {
+            let (unit, lost) = (&self.units[id], victims.len());
+            let gpu_milli = victims.iter().map(|victim| unit.member(victim.1.worker).amounts[0]).sum();
+            if self.teams.accounts[unit.team].ceiling(gpu_milli, true).is_none() {
+                self.reprieve(&mut victims);
+            }
+            if victims.len() < lost {
+                let goes = |worker| victims.iter().any(|victim| victim.1.worker == worker);
+                self.events.retain(|event| !is_eviction(event) || event.unit != id || goes(event.seat.worker));
+                self.retime(id);
+            }
+        }
+        if self.events.len() < events {
+            // The starts that had a spared victim's room now need that of the later ones.
+            self.events[first..].sort_by_key(|event| !is_eviction(event));
+        }
+    }
+
     /// Seats again every victim whose place was not needed after all: whole units first, then single workers.
-    fn reprieve(&mut self, victims: &mut Vec<(usize, Seat)>) {
+    fn reprieve(&mut self, victims: &mut Vec<Victim>) {
         let mut units: Vec<usize> = victims.iter().map(|victim| victim.0).collect();
         units.sort_unstable_by_key(|&id| (std::cmp::Reverse(self.units[id].terms.priority), id));
         units.dedup();
@@ -171,6 +197,7 @@ impl Scheduler<'_> {
         allowed && !victim.seats.iter().any(|seat| is_spared(seat.place.node))
     }
 
+    /// Within one priority, a victim has half as much work left again, so that two jobs never take turns.
     fn outranks(&self, id: usize, victim_id: usize) -> bool {
         let (unit, victim) = (&self.units[id], &self.units[victim_id]);
         if unit.terms.priority != victim.terms.priority || !self.rules.preempt_equal {
@@ -179,11 +206,16 @@ impl Scheduler<'_> {
         if victim.waited_ms >= self.rules.patience_ms {
             return false;
         }
-        let held_milli: u64 = victim.seats.iter().map(|seat| victim.member(seat.worker).amounts[0]).sum();
-        let own = work_rank(unit, unit.gpu_milli(unit.lacking()), self.now_ms);
-        let theirs = victim.work_ms.map(|_| work_rank(victim, held_milli, self.now_ms));
+        let (own, theirs) =
+            (work_rank(unit, unit.gpu_milli(unit.lacking()), self.now_ms), self.running_rank(victim_id));
         self.now_ms - unit.queued_ms >= self.rules.patience_ms
-            || theirs.is_some_and(|theirs| theirs / knob("RATIO", LEAST_WORK_RATIO) as u64 > own)
+            || theirs.is_some_and(|theirs| theirs > own.saturating_add(own / 2))
+    }
+
+    fn running_rank(&self, id: usize) -> Option<u64> {
+        let unit = &self.units[id];
+        let held_milli = unit.seats.iter().map(|seat| unit.member(seat.worker).amounts[0]).sum();
+        unit.work_ms.map(|_| work_rank(unit, held_milli, self.now_ms))
     }
 
     /// An eviction in this very round does not count, since one unit may need several.
@@ -196,21 +228,20 @@ impl Scheduler<'_> {
                 .is_some_and(|cooldown| cooldown.since_ms < self.now_ms && cooldown.until_ms > self.now_ms)
     }
 
+    /// A node that is hit again soon after its rest gets twice as long.
     fn cool(&mut self, node: usize) {
         let (now_ms, period_ms) = (self.now_ms, self.rules.cooldown_ms);
-        let doublings = match self.cooldowns.get(&node) {
+        let periods = match self.cooldowns.get(&node) {
             Some(last) if last.since_ms == now_ms => return,
-            Some(last) if now_ms - last.until_ms < period_ms => (last.doublings + 1).min(MOST_DOUBLINGS),
-            _ => 0,
+            Some(last) if now_ms - last.until_ms < period_ms => 2,
+            _ => 1,
         };
-        self.cooldowns
-            .insert(node, Cooldown { since_ms: now_ms, until_ms: now_ms + (period_ms << doublings), doublings });
+        self.cooldowns.insert(node, Cooldown { since_ms: now_ms, until_ms: now_ms + periods * period_ms });
     }
 }
 
-/// A node's rest after an eviction.
+/// A node's rest after it was cleared for a unit.
 pub(super) struct Cooldown {
     since_ms: i64,
     pub until_ms: i64,
-    doublings: u32,
 }

@@ -34,10 +34,14 @@ impl<'a> Judge<'a> {
     ) -> Option<Arc<Reason>> {
         let (unit, fleet) = (&scheduler.units[id], scheduler.fleet());
         let (count, terms, own) = (unit.lacking().max(1), unit.terms, unit.members[member]);
-        let (gpu_milli, shapes) = (unit.gpu_milli(count), scheduler.next_shapes(id, count));
+        let (gpu_milli, shapes) = match unit.lacking() {
+            // A gang that runs grows by any of its rows, so each has its own reason.
+            0 => (own.amounts[0], vec![own.shape]),
+            _ => (unit.gpu_milli(count), scheduler.next_shapes(id, count)),
+        };
         let ceiling = scheduler.teams.accounts[unit.team].ceiling(gpu_milli, terms.preemptible);
         let is_plain = unit.members.len() == 1 && terms.require_same.is_none();
-        let fits = scheduler.find(id, count).is_some();
+        let fits = scheduler.floor.find(Ask::new(unit, &shapes)).is_some();
         let never = !fits && !is_plain && !self.fits_when_idle(scheduler, id, &shapes);
 
         let by_amounts = (!fits).then(|| {

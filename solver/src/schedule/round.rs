@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::queue::Walk;
 use super::unit::NEVER_MS;
-use super::{Order, Scheduler, knob};
+use super::{Order, Scheduler};
 use crate::Result;
 use crate::engine::rules::Choice;
 
@@ -80,7 +80,7 @@ impl Scheduler<'_> {
         match self.find(id, count) {
             Some(places) if last_holder == Some(id) => self.start(id, &places),
             Some(_) => {}
-            None => self.reserve(id, self.now_ms + knob("SOON", SOON_MS / 1000) * 1000),
+            None => self.reserve(id, self.now_ms + SOON_MS),
         }
     }
 
@@ -140,9 +140,30 @@ impl Scheduler<'_> {
         for peers in priorities.chunk_by(i32::eq) {
             let mut hungry: Vec<usize> = growing.drain(..peers.len()).collect();
             while !hungry.is_empty() {
-                hungry.retain(|&id| self.grow_by_some(id));
+                hungry.retain(|&id| self.grow_past_misfits(id));
             }
         }
+    }
+
+    /// Grows by the first vacant workers of a shape that fits. Says whether the unit might take more.
+    fn grow_past_misfits(&mut self, id: usize) -> bool {
+        let mut aside = Vec::new();
+        let mut grew = self.grow_by_some(id);
+        while !grew {
+            let unit = &mut self.units[id];
+            let misfit = unit.vacant.last().map(|&worker| unit.member(worker).shape);
+            let Some(other) = unit.vacant.iter().rposition(|&worker| Some(unit.member(worker).shape) != misfit) else {
+                break;
+            };
+            aside.push(unit.vacant.split_off(other + 1));
+            grew = self.grow_by_some(id);
+        }
+        if !aside.is_empty() {
+            self.units[id].vacant.extend(aside.into_iter().rev().flatten());
+            self.retime(id);
+            self.enqueue(id);
+        }
+        grew
     }
 
     /// Adds one worker, or a sixteenth more to a large unit. Says whether it might take more.

@@ -25,8 +25,10 @@ impl Price {
 pub(super) struct Candidate {
     pub unit: usize,
     pub seat: Seat,
-    /// The GPU time that one worker of its unit loses.
-    pub lost: u64,
+    /// The time that its unit loses.
+    pub lost_ms: u64,
+    /// Set for a unit that makes way for an equal because of this much work left.
+    pub rank: Option<u64>,
 }
 
 impl Scheduler<'_> {
@@ -41,8 +43,7 @@ impl Scheduler<'_> {
             let lost_ms =
                 (self.now_ms - unit.start_ms).max(0) % self.rules.checkpoint_ms.max(1) + self.rules.restart_ms;
             let here = unit.seats.iter().rev().filter(|seat| seat.place.node == node);
-            let lost = |seat: &Seat| (unit.member(seat.worker).amounts[0] + 1).saturating_mul(lost_ms as u64 + 1);
-            candidates.extend(here.map(|&seat| Candidate { unit: id, seat, lost: lost(&seat) }));
+            candidates.extend(here.map(|&seat| Candidate { unit: id, seat, lost_ms: lost_ms as u64 + 1, rank: None }));
         }
         candidates
     }
@@ -52,7 +53,17 @@ impl Scheduler<'_> {
         chosen.chunk_by(|a, b| a.unit == b.unit).fold(Price::FREE, |sum, own| {
             let unit = &self.units[own[0].unit];
             let workers = if unit.seats.len() - own.len() >= unit.least { own.len() } else { unit.seats.len() };
-            let lost = sum.lost.saturating_add(own[0].lost.saturating_mul(workers as u64));
+            // Between equals, one unit with much work left should wait for many with little, however large it is.
+            let (workers, lost) = match own[0].rank {
+                Some(rank) => (1, (((own[0].lost_ms as f64).sqrt() * 1e15) / (rank as f64 + 1.0)) as u64),
+                None => (
+                    workers,
+                    (unit.member(own[0].seat.worker).amounts[0] + 1)
+                        .saturating_mul(own[0].lost_ms)
+                        .saturating_mul(workers as u64),
+                ),
+            };
+            let lost = sum.lost.saturating_add(lost);
             Price { workers: sum.workers + workers, priority: sum.priority.max(unit.terms.priority), lost }
         })
     }

@@ -14,6 +14,9 @@ use crate::swarm::sequence::{
 /// The units behind the head that are looked at to fill a window.
 const MOST_LOOKED_AT: usize = 4 * MOST_JOBS;
 
+/// GPUs that free later than this many times the window's own demand cannot matter to it.
+const GPUS_PER_GPU_ASKED: usize = 4;
+
 impl Scheduler<'_> {
     /// A better order for a team's next units of one priority, and the key of the last of them.
     pub(super) fn search_window(&mut self, team: usize, head: Key) -> Result<Option<(Key, Vec<usize>)>> {
@@ -50,7 +53,12 @@ impl Scheduler<'_> {
         }
         let find = |scheduler: &mut Self, id: usize| scheduler.find(id, scheduler.units[id].lacking());
         let alone: Vec<(usize, Vec<Choice>)> = units.iter().filter_map(|&id| Some((id, find(self, id)?))).collect();
-        if alone.len() < 2 {
+        // Among jobs that ask for the same, the shortest first is already the best order.
+        let ask = |id: usize| (self.units[id].members[0].shape, self.units[id].lacking());
+        let are_alike = alone.windows(2).all(|pair| ask(pair[0].0) == ask(pair[1].0));
+        let only_time_counts =
+            !self.floor.speeds_differ() && units.iter().all(|&id| self.units[id].terms.deadline_ms.is_none());
+        if alone.len() < 2 || are_alike && only_time_counts {
             return None;
         }
         let (mut booked, mut all_fit) = (Vec::new(), true);
@@ -64,18 +72,23 @@ impl Scheduler<'_> {
         }
         booked.iter().for_each(|&(shape, place)| self.floor.give_back(shape, place));
         let places = booked.iter().map(|booking| &booking.1).chain(alone.iter().flat_map(|unit| &unit.1));
-        (!all_fit || self.floor.speeds_differ()).then(|| places.map(|place| place.node).collect())
+        let nodes: std::collections::BTreeSet<usize> = places.map(|place| place.node).collect();
+        (!all_fit || self.floor.speeds_differ()).then(|| nodes.into_iter().collect())
     }
 
     /// The picture, on these nodes and those that free soonest.
     fn window(&self, units: &[usize], first_nodes: Vec<usize>) -> Window {
         let fleet = self.fleet();
         let soonest = self.running.iter().flat_map(|end| &self.units[end.1].seats).map(|seat| seat.place.node);
+        let asked =
+            |&id: &usize| self.units[id].gpu_milli(self.units[id].lacking()).div_ceil(WHOLE_GPU_MILLI.into()) as usize;
+        let enough_gpus =
+            (first_nodes.len() * MOST_GPUS_PER_NODE).max(GPUS_PER_GPU_ASKED * units.iter().map(asked).sum::<usize>());
         let (mut nodes, mut gpus) = (Vec::new(), 0);
         for node in first_nodes.into_iter().chain(soonest).filter(|&node| self.room().is_open(node)) {
             if !nodes.contains(&node) {
                 gpus += fleet.cards_of(node).len().min(MOST_GPUS_PER_NODE);
-                if nodes.len() == MOST_NODES || gpus > MOST_GPUS {
+                if nodes.len() == MOST_NODES || gpus > MOST_GPUS.min(enough_gpus) {
                     break;
                 }
                 nodes.push(node);

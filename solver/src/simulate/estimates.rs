@@ -1,19 +1,21 @@
 //! What a policy is told of run times.
 
-use super::RunTimes;
 use super::run::Arrival;
+use super::{Options, RunTimes};
 use crate::Result;
-use crate::predict::{PastJob, Predictor};
-use crate::schedule::knob;
+use crate::predict::{Estimate, PastJob, Predictor};
 
 /// The predictor's trees are fitted when this many jobs have ended, and again at every doubling.
 const FIRST_TRAINING: usize = 1024;
 /// An estimate is looked at again when the job is half as old again, but no sooner than this.
 const LEAST_REVIEW_MS: i64 = 600_000;
+/// A job that has not run yet counts as having run for this long.
+const FIRST_TRY_MS: i64 = 600_000;
 
 pub(super) struct Estimates {
     /// `None` for a policy that has no use for them.
     source: Option<RunTimes>,
+    equals_evict: bool,
     predictor: Predictor,
     ended: Vec<PastJob>,
 }
@@ -27,8 +29,13 @@ fn seconds(milliseconds: i64) -> f64 {
 }
 
 impl Estimates {
-    pub fn new(source: RunTimes, are_used: bool) -> Self {
-        Self { source: are_used.then_some(source), predictor: Predictor::default(), ended: Vec::new() }
+    pub fn new(options: &Options, are_used: bool) -> Self {
+        Self {
+            source: are_used.then_some(options.run_times),
+            equals_evict: options.rules.preempt_equal,
+            predictor: Predictor::default(),
+            ended: Vec::new(),
+        }
     }
 
     /// The run time expected to be left once this much is done.
@@ -41,16 +48,20 @@ impl Estimates {
                 let mut submission = arrival.past.submission.clone();
                 (submission.submit_s, submission.elapsed_s) =
                     (Some(seconds(now_ms).min(crate::predict::MAX_SECONDS)), seconds(done_ms));
-                // Order wants the mean: a rare long run costs the queue more than the median shows.
-                self.predictor.predict(&submission)?.run_time_s.map(|estimate| {
-                    milliseconds(
-                        estimate.mean.powf(1.0 - knob("MEDIAN", 0) as f64 / 100.0)
-                            * estimate.p50.powf(knob("MEDIAN", 0) as f64 / 100.0),
-                    )
-                })
+                self.predictor.predict(&submission)?.run_time_s.map(|estimate| self.total_ms(estimate, done_ms))
             }
         };
         Ok(total_ms.map(|total_ms| (total_ms - done_ms).max(0)))
+    }
+
+    /// A job that keeps its GPUs is judged by its mean, since a rare long run costs the queue more than the median
+    /// shows. One that equals can evict is cheap to try, and is judged mostly by how long it has already run.
+    fn total_ms(&self, estimate: Estimate, done_ms: i64) -> i64 {
+        if !self.equals_evict {
+            return milliseconds(estimate.mean);
+        }
+        let (tried_s, median_left_s) = (seconds(done_ms + FIRST_TRY_MS), (estimate.p50 - seconds(done_ms)).max(1.0));
+        done_ms + milliseconds((tried_s * (tried_s * median_left_s).sqrt()).sqrt())
     }
 
     pub fn review_after_ms(&self, age_ms: i64) -> Option<i64> {
@@ -65,7 +76,7 @@ impl Estimates {
             let past = PastJob { wait_s, duration_s: seconds(arrival.duration_ms), ..arrival.past.clone() };
             self.predictor.record(&past, None)?;
             self.ended.push(past);
-            if self.ended.len() >= FIRST_TRAINING && self.ended.len().is_power_of_two() && knob("TRAIN", 1) == 1 {
+            if self.ended.len() >= FIRST_TRAINING && self.ended.len().is_power_of_two() {
                 self.predictor = Predictor::train(&self.ended, &[])?;
             }
         }

@@ -67,7 +67,7 @@ impl<'a> Run<'a> {
         Self {
             options,
             choosers,
-            estimates: Estimates::new(options.run_times, scheduler.uses_run_times()),
+            estimates: Estimates::new(options, scheduler.uses_run_times()),
             scheduler,
             idle: (idle, Judge::default()),
             live: Vec::new(),
@@ -105,13 +105,23 @@ impl<'a> Run<'a> {
             self.reviews.pop();
             self.review(id)?;
         }
+        // A job that was evicted may find room elsewhere, or an equal of its own to evict.
+        if self.round()? {
+            self.round()?;
+        }
+        Ok(())
+    }
+
+    /// Says whether anything was evicted.
+    fn round(&mut self) -> Result<bool> {
         self.scheduler.decide()?;
         if let Some(id) = self.options.defragment.then(|| self.scheduler.longest_waiting()).flatten() {
             self.scheduler.start_by_moving(id);
         }
         let mut events = self.scheduler.carry_out();
         events.sort_by_key(|event| event.unit);
-        events.chunk_by(|a, b| a.unit == b.unit).try_for_each(|own| self.apply(own))
+        events.chunk_by(|a, b| a.unit == b.unit).try_for_each(|own| self.apply(own))?;
+        Ok(events.iter().any(|event| event.action == Action::Evict))
     }
 
     fn submit(&mut self, arrival: &'a Arrival<'a>, trace: &'a [PastJob]) -> Result<()> {
