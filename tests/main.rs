@@ -7,5 +7,6 @@ mod public_traces;
 mod queries;
 mod scenarios;
 mod simulate;
+mod scheduling;
 mod solve;
 mod support;

@@ -1,4 +1,5 @@
 mod plans;
+mod scheduled;
 
 use std::sync::Arc;
 
