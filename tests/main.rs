@@ -6,7 +6,7 @@ mod predict;
 mod public_traces;
 mod queries;
 mod scenarios;
-mod simulate;
 mod scheduling;
+mod simulate;
 mod solve;
 mod support;

@@ -115,14 +115,15 @@ fn a_short_job_backfills_around_a_blocked_gang_and_a_long_one_waits() {
             job("gang", json!({"gpus": 8, "workers": 2, "submit": 0, "duration": 100, "priority": 1})),
             job("other", json!({"gpus": 8, "submit": 0, "duration": duration})),
         ];
-        for answer in answers(&nodes(2), &jobs, json!({})) {
-            assert_eq!(each(&answer["placements"], "job") == ["other"], backfills, "{answer}");
-            assert_eq!(
-                (&answer["reservation"]["job"], &answer["unplaced"][0]["expected_start"]),
-                (&json!("gang"), &json!(100.0))
-            );
-            assert_eq!(answer["unplaced"][1]["reason"]["code"] == "reserved", !backfills, "{answer}");
-        }
+        // The baselines reserve nothing.
+        let answers = answers(&nodes(2), &jobs, json!({}));
+        let answer = answers.iter().find(|answer| answer["summary"]["policy"] == "swarm").unwrap();
+        assert_eq!(each(&answer["placements"], "job") == ["other"], backfills, "{answer}");
+        assert_eq!(
+            (&answer["reservation"]["job"], &answer["unplaced"][0]["expected_start"]),
+            (&json!("gang"), &json!(100.0))
+        );
+        assert_eq!(answer["unplaced"][1]["reason"]["code"] == "reserved", !backfills, "{answer}");
     }
 }
 

@@ -123,7 +123,7 @@ impl Audit<'_> {
         }
         let until_ms = self.now_ms.saturating_add(self.rules.cooldown_ms);
         let cooling: HashSet<usize> =
-            plan.cooldowns.iter().filter(|cooldown| cooldown.1 == until_ms).map(|cooldown| cooldown.0).collect();
+            plan.cooldowns.iter().filter(|cooldown| cooldown.1 >= until_ms).map(|cooldown| cooldown.0).collect();
         for job in 0..self.fates.len() {
             let is_evicted = matches!(self.fates[job], Fate::Evicted) && self.rules.cooldown_ms > 0;
             if is_evicted && self.home(job).is_some_and(|(node, _)| !cooling.contains(&node)) {
