@@ -63,6 +63,8 @@ pub(crate) struct Scheduler<'a> {
     pub effort: Option<Effort>,
     /// Whether evictions are allowed at all.
     may_evict: bool,
+    /// Set while the unit that evicts has waited a while, although the free GPUs add up to what it needs.
+    is_compacting: bool,
     rules: &'a Rules,
     order: Order,
     floor: Floor<'a>,
@@ -91,6 +93,7 @@ impl<'a> Scheduler<'a> {
             events: Vec::new(),
             now_ms: 0,
             effort: None,
+            is_compacting: false,
             may_evict: rules.preempt || rules.preempt_equal,
             rules,
             order,

@@ -8,6 +8,8 @@ use crate::engine::fleet::members;
 use crate::engine::rules::Choice;
 use crate::model::Action;
 
+/// A unit that only fragmentation blocks waits this long for a gap before it evicts smaller equals.
+const COMPACT_AFTER_MS: i64 = 4 * 3_600_000;
 /// Once this many nodes could be cleared, the cheapest of them will do.
 const ENOUGH_NODES: usize = 256;
 
@@ -17,6 +19,9 @@ type Victim = (usize, Seat);
 impl Scheduler<'_> {
     /// Says whether the unit started.
     pub(super) fn start_by_evicting(&mut self, id: usize) -> bool {
+        let unit = &self.units[id];
+        let is_overdue = self.now_ms - unit.queued_ms - unit.waited_ms >= COMPACT_AFTER_MS;
+        self.is_compacting = is_overdue && self.floor.free_milli >= unit.gpu_milli(unit.lacking()) as i64;
         let tries = self.alternatives(id);
         let plans: Vec<_> = tries.iter().filter_map(|shapes| self.plan_evictions(id, shapes)).collect();
         let Some((places, victims)) = plans.into_iter().min_by_key(|plan| plan.1.len()) else { return false };
@@ -197,7 +202,7 @@ impl Scheduler<'_> {
         allowed && !victim.seats.iter().any(|seat| is_spared(seat.place.node))
     }
 
-    /// Within one priority, a victim has half as much work left again, so that two jobs never take turns.
+    /// Within one priority, a victim has twice the work left, so that two jobs never take turns.
     fn outranks(&self, id: usize, victim_id: usize) -> bool {
         let (unit, victim) = (&self.units[id], &self.units[victim_id]);
         if unit.terms.priority != victim.terms.priority || !self.rules.preempt_equal {
@@ -206,10 +211,14 @@ impl Scheduler<'_> {
         if victim.waited_ms >= self.rules.patience_ms {
             return false;
         }
+        // Where only fragmentation blocks a unit, smaller ones can make way and start again in the gaps.
+        let held_milli: u64 = victim.seats.iter().map(|seat| victim.member(seat.worker).amounts[0]).sum();
+        if self.is_compacting && held_milli < unit.gpu_milli(1) {
+            return true;
+        }
         let (own, theirs) =
             (work_rank(unit, unit.gpu_milli(unit.lacking()), self.now_ms), self.running_rank(victim_id));
-        self.now_ms - unit.queued_ms >= self.rules.patience_ms
-            || theirs.is_some_and(|theirs| theirs > own.saturating_add(own / 2))
+        self.now_ms - unit.queued_ms >= self.rules.patience_ms || theirs.is_some_and(|theirs| theirs / 2 > own)
     }
 
     fn running_rank(&self, id: usize) -> Option<u64> {

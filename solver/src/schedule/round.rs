@@ -10,6 +10,8 @@ use crate::engine::rules::Choice;
 
 /// A reservation for the unit that has waited longest is cheap, and made at once, if it can start within this.
 const SOON_MS: i64 = 3_600_000;
+/// And if no more units than this wait, since each of them may be delayed.
+const SHORT_QUEUE: usize = 8;
 /// The most units that try for a reservation in one round.
 const MOST_RESERVATION_TRIES: usize = 16;
 
@@ -69,6 +71,9 @@ impl Scheduler<'_> {
     /// The longest waiting unit of the highest priority takes the room that it reserved, or reserves some if that
     /// will not stand idle for long.
     fn serve_the_longest_waiting(&mut self, last_holder: Option<usize>) {
+        if self.queue.len > SHORT_QUEUE {
+            return;
+        }
         let priority = self.queue.highest_priority();
         let mut patient = self.queue.patient.iter().map(|entry| entry.1);
         let Some(id) = patient.find(|&id| Some(self.units[id].terms.priority) == priority) else { return };
