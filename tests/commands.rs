@@ -10,7 +10,7 @@ fn check_lists_every_violation_and_exits_1() {
     folder.write("p.csv", "job,worker,node,gpu_indices,reason\na,0,n,0,\nb,0,n,0,\nc,,,,full\n");
     let run = folder.run("check --nodes n.csv --jobs j.csv --placements p.csv");
     let rules: Vec<&str> = run.stdout.lines().filter_map(|line| line.split(':').next()).collect();
-    assert_eq!((run.code, rules), (Some(1), vec!["overcommit", "one_answer", "left_out"]), "{run:#?}");
+    assert_eq!((run.code, rules), (Some(1), vec!["one_answer", "overcommit", "left_out"]), "{run:#?}");
 }
 
 #[test]

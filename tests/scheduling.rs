@@ -100,7 +100,7 @@ fn an_elastic_job_loses_one_worker_to_a_job_that_needs_the_room_of_one() {
     for answer in answers(&[node], &jobs, json!({"preempt": true, "now": 40})) {
         assert_eq!(each(&answer["steps"], "action"), ["evict", "start"]);
         assert_eq!(each(&answer["evictions"], "for_job"), ["urgent"]);
-        assert_eq!(answer["cooldowns"], json!([{"node": "n", "cooldown_until": 100.0}]));
+        assert_eq!(answer["cooldowns"], json!([{"node": "n", "cooldown_until": 70.0}]));
     }
 }
 

@@ -65,8 +65,10 @@ impl Scheduler<'_> {
             );
         }
         targets.sort_by_key(|target| (target.0, target.1));
-        let made =
-            targets.into_iter().take(MOST_TARGETS).find_map(|(_, node, leaving)| self.move_off(node, leaving))?;
+        let made = targets.into_iter().take(MOST_TARGETS).find_map(|(_, node, leaving)| {
+            let places = self.places_off(node, &leaving)?;
+            Some(self.move_to(&leaving, places))
+        })?;
         moves.extend(made);
         self.floor.engine.choose(self.floor.shapes.get(shape))
     }
@@ -81,11 +83,18 @@ impl Scheduler<'_> {
         let mut held = self.close_reserved_nodes(usize::MAX);
         held.extend(self.close(&idle));
         let (mut freed, mut moves): (Vec<usize>, Vec<Move>) = (Vec::new(), Vec::new());
-        for node in in_use {
+        for (at, &node) in in_use.iter().enumerate() {
             let is_affordable = moves.len() + self.tenants[node].len() <= self.rules.max_moves as usize;
             let is_filling = moves.iter().any(|made| made.2.place.node == node);
             if freed.len() < wanted && is_affordable && !is_filling && !self.is_reserved_against(usize::MAX, node) {
-                let Some(made) = self.move_off(node, self.candidates(node, |_| true)) else { continue };
+                // The nodes that are next to be emptied are filled only if nothing else will do.
+                let (leaving, next) =
+                    (self.candidates(node, |_| true), (wanted - freed.len()).min(self.rules.max_moves as usize));
+                let spared = self.close(&in_use[at + 1..in_use.len().min(at + next)]);
+                let places = self.places_off(node, &leaving);
+                self.reopen(spared);
+                let Some(places) = places.or_else(|| self.places_off(node, &leaving)) else { continue };
+                let made = self.move_to(&leaving, places);
                 moves.extend(made);
                 held.extend(self.close(&[node]));
                 freed.push(node);
@@ -102,19 +111,22 @@ impl Scheduler<'_> {
         unit.terms.movable && unit.terms.gang.is_none() && unit.workers() == 1
     }
 
-    /// Moves all these workers to other nodes, the largest first, or none of them.
-    fn move_off(&mut self, node: usize, mut leaving: Vec<Candidate>) -> Option<Vec<Move>> {
-        leaving.sort_by_key(|candidate| std::cmp::Reverse(self.floor.shapes.get(candidate.seat.shape).size()));
+    /// Places on other nodes for all these workers.
+    fn places_off(&mut self, node: usize, leaving: &[Candidate]) -> Option<Vec<Choice>> {
         let shapes: Vec<u32> = leaving.iter().map(|candidate| candidate.seat.shape).collect();
         let held = self.close(&[node]);
         let places = self.floor.find_anywhere(&shapes);
         self.reopen(held);
+        places
+    }
+
+    fn move_to(&mut self, leaving: &[Candidate], places: Vec<Choice>) -> Vec<Move> {
         let to = |(candidate, place): (&Candidate, Choice)| {
             (candidate.unit, candidate.seat, Seat::new(candidate.seat.worker, candidate.seat.shape, place))
         };
-        let moves: Vec<Move> = leaving.iter().zip(places?).map(to).collect();
+        let moves: Vec<Move> = leaving.iter().zip(places).map(to).collect();
         moves.iter().for_each(|&(id, from, to)| self.reseat(id, from, to));
-        Some(moves)
+        moves
     }
 
     fn reseat(&mut self, id: usize, from: Seat, to: Seat) {

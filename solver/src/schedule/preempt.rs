@@ -28,9 +28,7 @@ impl Scheduler<'_> {
         for &(victim, seat) in &victims {
             self.unseat_worker(victim, seat);
             self.record(Action::Evict, victim, seat, Some(id));
-            if places.iter().any(|place| place.node == seat.place.node) {
-                self.cool(seat.place.node);
-            }
+            self.cool(seat.place.node);
         }
         let mut losers: Vec<usize> = victims.iter().map(|victim| victim.0).collect();
         losers.sort_unstable();
@@ -249,7 +247,7 @@ impl Scheduler<'_> {
     }
 }
 
-/// A node's rest after it was cleared for a unit.
+/// A node's rest after an eviction.
 pub(super) struct Cooldown {
     since_ms: i64,
     pub until_ms: i64,
