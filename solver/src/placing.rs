@@ -8,6 +8,9 @@ use crate::engine::rules::{Choice, Chooser};
 use crate::engine::shapes::{Shape, Shapes};
 use crate::model::{Job, Outcome, Placement, Problem};
 
+/// Every job is compared with each of these, which must cost less than a search.
+const MOST_SMALLEST_REFUSED: usize = 1024;
+
 /// A job, ready to place.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Entry<'a> {
@@ -119,6 +122,8 @@ pub(crate) struct Placer<'a, C> {
     refused: Vec<bool>,
     /// Those refused since the last settlement, which may fit once an attempt is undone.
     doubted: Vec<u32>,
+    /// The smallest refused shapes. They rule out larger ones with no search.
+    smallest_refused: Vec<Shape<'a>>,
     explainer: Explainer,
 }
 
@@ -130,6 +135,7 @@ impl<'a, C: Chooser> Placer<'a, C> {
             shapes,
             refused: vec![false; shapes.len()],
             doubted: Vec::new(),
+            smallest_refused: Vec::new(),
             explainer: Explainer::default(),
         }
     }
@@ -158,7 +164,15 @@ impl<'a, C: Chooser> Placer<'a, C> {
         if self.refused[entry.shape as usize] {
             return Err(0);
         }
-        let placed = self.engine.place(self.shapes.get(entry.shape), entry.workers, places);
+        let shape = self.shapes.get(entry.shape);
+        let is_ruled_out = self.smallest_refused.iter().any(|refused| shape.covers(refused));
+        let placed = if is_ruled_out { Err(0) } else { self.engine.place(shape, entry.workers, places) };
+        if placed == Err(0) && !is_ruled_out {
+            self.smallest_refused.retain(|refused| !refused.covers(&shape));
+            if self.smallest_refused.len() < MOST_SMALLEST_REFUSED {
+                self.smallest_refused.push(shape);
+            }
+        }
         if placed == Err(0) {
             self.refused[entry.shape as usize] = true;
             self.doubted.push(entry.shape);
@@ -169,6 +183,7 @@ impl<'a, C: Chooser> Placer<'a, C> {
     pub fn undo(&mut self, entries: &[Entry], attempt: &Attempt) {
         for (entry, places) in attempt.placed(entries) {
             places.iter().for_each(|&choice| self.engine.give_back(self.shapes.get(entry.shape), choice));
+            self.smallest_refused.clear();
             self.doubted.drain(..).for_each(|shape| self.refused[shape as usize] = false);
         }
     }

@@ -136,11 +136,14 @@ impl<R: Rule> Finder<R> {
     fn find<S: Simd>(&mut self, simd: S, fleet: &Fleet, room: &Room, shape: Shape) -> Option<usize> {
         self.ration += RATION_PER_JOB;
         if self.ration < 0 && fleet.len() > KEY_NODES {
-            if R::FIRST_NODE_WINS {
-                return self.first(simd, fleet, room, shape);
-            }
-            if let Some(node) = self.cheapest_of_sample(simd, fleet, room, shape) {
-                return Some(node);
+            let sampled = if R::FIRST_NODE_WINS { None } else { self.cheapest_of_sample(simd, fleet, room, shape) };
+            // A shape with a memo is cheap to search for again.
+            let is_known = self
+                .memos
+                .get(shape.id as usize % self.most_memos)
+                .is_some_and(|memo| memo.shape == shape.id && memo.clock > 0);
+            if sampled.is_some() || !is_known {
+                return if sampled.is_some() { sampled } else { self.first(simd, fleet, room, shape) };
             }
         }
         self.cheapest(simd, fleet, room, shape)

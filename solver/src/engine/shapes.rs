@@ -99,6 +99,19 @@ pub(crate) struct Shape<'a> {
 }
 
 impl Shape<'_> {
+    /// Whether the other is sure to fit wherever this one does.
+    pub fn covers(&self, other: &Shape) -> bool {
+        let (own, theirs) = (self.demand, other.demand);
+        self.cpu_milli >= other.cpu_milli
+            && self.memory_mib >= other.memory_mib
+            && own.count >= theirs.count
+            && own.share_milli >= theirs.share_milli
+            && own.memory_mib >= theirs.memory_mib
+            && (own.is_whole() || own.takes_stated_memory() == theirs.takes_stated_memory())
+            && (theirs.models.is_none() || own.models == theirs.models)
+            && (theirs.labels.is_empty() || own.labels == theirs.labels)
+    }
+
     /// Larger shapes are harder to place.
     pub fn size(&self) -> impl Ord + use<> {
         (self.demand.count * self.demand.share_milli, self.demand.memory_mib, self.cpu_milli, self.memory_mib)

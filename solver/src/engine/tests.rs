@@ -107,3 +107,16 @@ fn each_baseline_makes_its_own_choice() {
     };
     assert_eq!([Policy::FirstFit, Policy::BestFit, Policy::Spread].map(nodes_chosen), [0, 1, 2]);
 }
+
+#[test]
+fn a_shape_fits_wherever_one_that_covers_it_does() {
+    let problem = random_problem(0, 40, 300);
+    let Scene { fleet, room, shapes, .. } = &Scene::new(&problem, &[], Fleet::new(&problem, ScanOrder::Input));
+    let all = || (0..shapes.len() as u32).map(|id| shapes.get(id));
+    let pairs = all().flat_map(|large| all().map(move |small| (large, small)));
+    let covering = Vec::from_iter(pairs.filter(|(large, small)| large.id != small.id && large.covers(small)));
+    assert!(covering.len() > 1000);
+    for (large, small) in covering {
+        assert!((0..fleet.len()).all(|node| !room.fits(fleet, node, large) || room.fits(fleet, node, small)));
+    }
+}
