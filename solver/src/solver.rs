@@ -5,13 +5,11 @@ use std::time::{Duration, Instant};
 
 use crate::backend::{self, Backend};
 use crate::engine::figures;
-use crate::engine::finder::Finder;
 use crate::engine::fleet::{Fleet, ScanOrder};
 use crate::engine::room::Room;
-use crate::engine::rules::{BestFit, Bfe, Fgd, FirstFit, Rule, Spread};
-use crate::hilbert::nearest::Nearest;
 use crate::model::{Job, Outcome, Plan, Problem, Rules, Terms, validate_demands};
 use crate::placing::{Entry, Placed, Scene};
+use crate::schedule::Choosers;
 use crate::swarm::{self, Budget, Tuning};
 use crate::{Options, Parameters, Policy, Result, schedule};
 
@@ -164,31 +162,18 @@ impl<'a> Solver<'a> {
 
     /// Gives an outcome for each waiting job.
     fn place(&self, scene: &Scene, budget: Budget) -> Result<(Placed, Option<Tuning>)> {
-        let (options, fleet) = (&self.options, &scene.fleet);
-        let window = options.window.unwrap_or(usize::MAX);
-        let placed = match options.policy {
-            Policy::Swarm => {
-                return swarm::place(scene, self.parameters, budget).map(|(placed, tuning)| (placed, Some(tuning)));
-            }
-            Policy::Fgd => by_rule(scene, window, true, |room, seen| Fgd::new(fleet, room, &scene.known(seen))),
-            Policy::BestFit => by_rule(scene, window, false, |_, _| BestFit::new(fleet)),
-            Policy::FirstFit => by_rule(scene, window, false, |_, _| FirstFit),
-            Policy::Hilbert => {
-                let index = |room: &Room, _: &[Entry]| Nearest::by_resources(fleet, room);
-                scene.place_in_windows(window, false, index, |placer, entries| placer.as_they_come(entries))
-            }
-            Policy::Spread => by_rule(scene, window, false, |_, _| Spread),
-            Policy::Bfe => {
-                let learn = |room: &Room, seen: &[Entry]| Finder::new(fleet, room, Bfe::new(fleet, &scene.known(seen)));
-                scene.place_in_windows(window, true, learn, |placer, entries| placer.largest_first(entries))
-            }
+        let Options { policy, window, .. } = self.options;
+        if policy == Policy::Swarm {
+            return swarm::place(scene, self.parameters, budget).map(|(placed, tuning)| (placed, Some(tuning)));
+        }
+        let (choosers, learns) = (Choosers::new(&scene.fleet, policy), matches!(policy, Policy::Fgd | Policy::Bfe));
+        let learn = |room: &Room, seen: &[Entry]| {
+            let known = if learns { scene.known(seen) } else { Vec::new() };
+            choosers.make(room, &known, None)
         };
+        let placed = scene.place_in_windows(window.unwrap_or(usize::MAX), learns, learn, |placer, entries| {
+            if policy == Policy::Bfe { placer.largest_first(entries) } else { placer.as_they_come(entries) }
+        });
         Ok((placed, None))
     }
-}
-
-/// Places the jobs in input order.
-fn by_rule<R: Rule>(scene: &Scene, window: usize, relearns: bool, rule: impl Fn(&Room, &[Entry]) -> R) -> Placed {
-    let learn = |room: &Room, seen: &[Entry]| Finder::new(&scene.fleet, room, rule(room, seen));
-    scene.place_in_windows(window, relearns, learn, |placer, entries| placer.as_they_come(entries))
 }

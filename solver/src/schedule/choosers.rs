@@ -1,5 +1,7 @@
 //! Each policy's way to choose a node, and its order.
 
+use std::cell::OnceCell;
+
 use super::{Order, Scheduler};
 use crate::engine::finder::Finder;
 use crate::engine::fleet::Fleet;
@@ -13,12 +15,13 @@ use crate::{Parameters, Policy};
 pub(crate) struct Choosers<'a> {
     fleet: &'a Fleet<'a>,
     policy: Policy,
-    costs: Costs,
+    /// Only the swarm needs them.
+    costs: OnceCell<Costs>,
 }
 
 impl<'a> Choosers<'a> {
     pub fn new(fleet: &'a Fleet<'a>, policy: Policy) -> Self {
-        Self { fleet, policy, costs: Costs::new(fleet) }
+        Self { fleet, policy, costs: OnceCell::new() }
     }
 
     pub fn order(&self) -> Order {
@@ -33,10 +36,13 @@ impl<'a> Choosers<'a> {
     pub fn make(&self, room: &Room, known: &[(Shape, u64)], tuned: Option<&Parameters>) -> Box<dyn Chooser + '_> {
         let fleet = self.fleet;
         match self.policy {
-            Policy::Swarm => Box::new(match tuned {
-                Some(parameters) => self.costs.chooser(fleet, room, parameters),
-                None => self.costs.chooser(fleet, room, &self.costs.untuned(fleet, known.to_vec())),
-            }),
+            Policy::Swarm => {
+                let costs = self.costs.get_or_init(|| Costs::new(fleet));
+                Box::new(match tuned {
+                    Some(parameters) => costs.chooser(fleet, room, parameters),
+                    None => costs.chooser(fleet, room, &costs.untuned(fleet, known.to_vec())),
+                })
+            }
             Policy::Fgd => Box::new(Finder::new(fleet, room, Fgd::new(fleet, room, known))),
             Policy::Bfe => Box::new(Finder::new(fleet, room, Bfe::new(fleet, known))),
             Policy::BestFit => Box::new(Finder::new(fleet, room, BestFit::new(fleet))),

@@ -210,8 +210,7 @@ impl Scheduler<'_> {
             return false;
         }
         // Where only fragmentation blocks a unit, smaller ones can make way and start again in the gaps.
-        let held_milli: u64 = victim.seats.iter().map(|seat| victim.member(seat.worker).amounts[0]).sum();
-        if self.is_compacting && held_milli < unit.gpu_milli(1) {
+        if self.is_compacting && victim.held_gpu_milli() < unit.gpu_milli(1) {
             return true;
         }
         let (own, theirs) =
@@ -221,8 +220,7 @@ impl Scheduler<'_> {
 
     fn running_rank(&self, id: usize) -> Option<u64> {
         let unit = &self.units[id];
-        let held_milli = unit.seats.iter().map(|seat| unit.member(seat.worker).amounts[0]).sum();
-        unit.work_ms.map(|_| work_rank(unit, held_milli, self.now_ms))
+        unit.work_ms.map(|_| work_rank(unit, unit.held_gpu_milli(), self.now_ms))
     }
 
     /// An eviction in this very round does not count, since one unit may need several.

@@ -83,6 +83,11 @@ impl Unit<'_> {
         }
     }
 
+    /// The GPUs that its seated workers count for.
+    pub fn held_gpu_milli(&self) -> u64 {
+        self.seats.iter().map(|seat| self.member(seat.worker).amounts[0]).sum()
+    }
+
     pub fn work_left_ms(&self, now_ms: i64) -> Option<i64> {
         self.work_ms
             .map(|work_ms| (work_ms - (now_ms - self.since_ms).saturating_mul(self.rate_milli) / FULL_RATE).max(0))
