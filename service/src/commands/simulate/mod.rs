@@ -62,10 +62,10 @@ pub struct Args {
     /// Fixes the replay on every back end
     #[arg(long, value_name = "N", default_value_t)]
     seed: u64,
-    /// The size of the swarm [default: suits each decision]
+    /// The size of the swarm [default: 12]
     #[arg(long, value_name = "N")]
     particles: Option<u32>,
-    /// The swarm's steps for each decision; 0 turns the search off [default: suits each decision]
+    /// The swarm's steps for each decision; 0 turns the search off [default: 4]
     #[arg(long, value_name = "N")]
     steps: Option<u32>,
     #[command(flatten)]
