@@ -1,7 +1,8 @@
 //! WGSL compute shaders of swarmfit. An internal part of `swarmfit-solver`, with no stable interface.
 //!
 //! To add a module, write `kernels/NAME.wgsl` and name it at the end of this file. WGSL cannot include a
-//! file, so a module that shares one lists it too: `NAME = "name" + "shared";`.
+//! file, so a module that shares one lists it too: `NAME = "name" + "shared";`. A module that works in warps
+//! ends its line with `, warp`, which adds `kernels/warp.wgsl` in both of its forms.
 
 /// One shader module.
 #[derive(Debug)]
@@ -11,18 +12,23 @@ pub struct Module {
     pub name: &'static str,
     /// That file, followed by those that it shares.
     pub source: &'static str,
+    /// The same, for an adapter that has subgroups.
+    pub subgroup_source: &'static str,
+}
+
+macro_rules! source {
+    ($($file:literal)* ; $form:literal) => { concat!($(include_str!(concat!("../kernels/", $file, ".wgsl")),)*) };
+    ($($file:literal)* ; $form:literal warp) => { source!($($file)* "warp" $form ; $form) };
 }
 
 macro_rules! modules {
-    ($($item:ident = $name:literal $(+ $shared:literal)*;)*) => {
+    ($($item:ident = $name:literal $(+ $shared:literal)* $(, $warp:ident)?;)*) => {
         $(
             #[doc = concat!("`kernels/", $name, ".wgsl`.")]
             pub static $item: Module = Module {
                 name: $name,
-                source: concat!(
-                    include_str!(concat!("../kernels/", $name, ".wgsl")),
-                    $(include_str!(concat!("../kernels/", $shared, ".wgsl")),)*
-                ),
+                source: source!($name $($shared)* ; "warp_no_subgroups" $($warp)?),
+                subgroup_source: source!($name $($shared)* ; "warp_subgroups" $($warp)?),
             };
         )*
         /// Every module.
@@ -33,7 +39,7 @@ macro_rules! modules {
 modules! {
     HILBERT = "hilbert";
     PREDICT_TREES = "predict_trees";
-    PROBE = "probe";
+    PROBE = "probe", warp;
     SEQUENCE = "sequence" + "swarm_motion";
     SWARM = "swarm" + "swarm_cost" + "swarm_motion";
     QUERY = "query";

@@ -11,9 +11,12 @@ const THREADS: u32 = 256;
 
 #[test]
 fn shaders_are_valid_and_portable() {
-    for shader in ALL {
-        let module = wgsl::parse_str(shader.source).unwrap_or_else(|e| panic!("{}", e.emit_to_string(shader.source)));
-        let info = Validator::new(ValidationFlags::all(), Capabilities::default())
+    let forms = ALL.iter().flat_map(|shader| {
+        [(shader, shader.source, Capabilities::empty()), (shader, shader.subgroup_source, Capabilities::SUBGROUP)]
+    });
+    for (shader, source, extra) in forms {
+        let module = wgsl::parse_str(source).unwrap_or_else(|error| panic!("{}", error.emit_to_string(source)));
+        let info = Validator::new(ValidationFlags::all(), Capabilities::default() | extra)
             .validate(&module)
             .unwrap_or_else(|error| panic!("{}: {error:?}", shader.name));
 

@@ -13,6 +13,10 @@ pub fn run() -> Result {
             Err(why) => ("unavailable", why),
         };
         terminal::say(&format!("{:<6}{state:<13}{detail}", report.backend));
+        for peer in report.peers {
+            let (state, detail) = peer.map_or_else(|why| ("left out", why), |name| ("also", name));
+            terminal::say(&format!("{:<6}{state:<13}{detail}", report.backend));
+        }
     }
     Ok(())
 }

@@ -8,7 +8,7 @@ use cudarc::driver::{CudaContext, CudaFunction, CudaModule, CudaSlice, CudaStrea
 use cudarc::driver::{PushKernelArg, result, sys};
 use cudarc::nvrtc::Ptx;
 
-use super::driver::{Driver, Fallible, Identity, Kernel, Limits, MAX_ARGS, MAX_BUFFERS, Memory, Span, lock};
+use super::driver::{Driver, Fallible, Identity, Kernel, Limits, MAX_ARGS, MAX_BUFFERS, Memory, Span, Waiter, lock};
 use super::{Backend, Gpu};
 
 /// The toolkit that built the PTX, as the driver numbers its releases.
@@ -22,10 +22,16 @@ struct Cuda {
     modules: Mutex<HashMap<&'static str, Arc<CudaModule>>>,
 }
 
-/// Opens the first GPU that `CUDA_VISIBLE_DEVICES` leaves.
-pub(super) fn open() -> Fallible<Gpu> {
+/// How many GPUs `CUDA_VISIBLE_DEVICES` leaves.
+pub(super) fn count() -> Fallible<usize> {
+    check_driver()?;
+    Ok(CudaContext::device_count()?.try_into()?)
+}
+
+/// Opens one of them.
+pub(super) fn open(index: usize) -> Fallible<Gpu> {
     let release = check_driver()?;
-    let context = CudaContext::new(0).map_err(|error| format!("the NVIDIA driver offers no GPU: {error}"))?;
+    let context = CudaContext::new(index).map_err(|error| format!("the NVIDIA driver offers no GPU: {error}"))?;
     let name = context.name()?;
     let (major_capability, minor) = context.compute_capability()?;
     if major_capability < 7 {
@@ -130,5 +136,10 @@ impl Driver for Cuda {
 
     fn wait(&self) -> Fallible {
         Ok(self.stream.synchronize()?)
+    }
+
+    fn fence(&self) -> Fallible<Waiter<'_>> {
+        let event = self.stream.record_event(None)?;
+        Ok(Box::new(move || Ok(event.synchronize()?)))
     }
 }

@@ -8,6 +8,8 @@ use super::Backend;
 pub(super) const MAX_ARGS: usize = 64;
 /// The most buffers that a kernel takes, which is what WebGPU promises.
 pub(super) const MAX_BUFFERS: usize = 8;
+/// The threads of a kernel that works in warps.
+pub(crate) const WARP_LANES: u32 = 32;
 
 /// One entry point, written once in CUDA and once in WGSL.
 ///
@@ -47,6 +49,9 @@ pub(super) type Fallible<T = ()> = Result<T, Box<dyn std::error::Error + Send + 
 /// Device memory, of a type that only its driver knows.
 pub(super) type Memory = Box<dyn Any + Send + Sync>;
 
+/// Waits for the work that was queued before it was made.
+pub(super) type Waiter<'a> = Box<dyn FnOnce() -> Fallible + 'a>;
+
 /// The first `words` of an allocation.
 #[derive(Clone, Copy)]
 pub(super) struct Span<'a> {
@@ -70,6 +75,10 @@ pub(super) trait Driver: Send + Sync {
     fn copy(&self, from: Span, to: Span) -> Fallible;
     fn launch(&self, kernel: &Kernel, groups: u32, args: &[u32], buffers: &[Span]) -> Fallible;
     fn wait(&self) -> Fallible;
+    /// By default it waits for later work too.
+    fn fence(&self) -> Fallible<Waiter<'_>> {
+        Ok(Box::new(|| self.wait()))
+    }
 }
 
 /// Locks state that no panic can leave half changed.

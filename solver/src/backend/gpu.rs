@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::{Arc, Mutex};
 
 use super::Backend;
-use super::driver::{Driver, Fallible, Identity, Kernel, Limits, MAX_ARGS, MAX_BUFFERS, Memory, Span, lock};
+use super::driver::{Driver, Fallible, Identity, Kernel, Limits, MAX_ARGS, MAX_BUFFERS, Memory, Span, Waiter, lock};
 use super::pool::{Pool, size_class};
 use crate::{Error, Result};
 
@@ -24,6 +24,16 @@ pub(crate) struct Buffer {
     memory: Memory,
     capacity_words: usize,
     words: usize,
+}
+
+/// A point in a device's queue.
+pub(crate) struct Fence<'a>(&'a Gpu, Waiter<'a>);
+
+impl Fence<'_> {
+    /// Waits for the work before it, while the work after it keeps the device busy.
+    pub fn wait(self) -> Result<()> {
+        self.0.report(self.1())
+    }
 }
 
 impl Gpu {
@@ -101,6 +111,11 @@ impl Gpu {
     /// Waits for the work queued so far.
     pub fn wait(&self) -> Result<()> {
         self.report(self.0.driver.wait())
+    }
+
+    /// Marks the end of the work queued so far.
+    pub fn fence(&self) -> Result<Fence<'_>> {
+        Ok(Fence(self, self.report(self.0.driver.fence())?))
     }
 
     fn allocate(&self, words: usize) -> Result<Buffer> {

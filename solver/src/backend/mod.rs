@@ -1,5 +1,6 @@
 //! The processors that kernels run on.
 
+mod adapters;
 pub(crate) mod arbiter;
 mod auto;
 mod choice;
@@ -8,6 +9,7 @@ mod driver;
 mod fallback;
 mod gpu;
 mod host;
+mod peers;
 mod pool;
 mod probe;
 mod select;
@@ -21,13 +23,14 @@ mod work;
 
 pub(crate) use auto::{Timing, adopt as adopt_timing, save as save_timings};
 pub use choice::Backend;
-pub(crate) use driver::Kernel;
+pub(crate) use driver::{Kernel, WARP_LANES};
 pub(crate) use fallback::or_on_cpu;
 #[doc(hidden)]
 pub use fallback::{fallbacks, watch_for_fallback};
-pub(crate) use gpu::{Buffer, Gpu};
+pub(crate) use gpu::{Buffer, Fence, Gpu};
 #[doc(hidden)]
 pub use host::Host;
+pub(crate) use peers::with_peers;
 pub use select::{DeviceReport, devices};
 pub(crate) use select::{Processor, opening_time, select};
 pub(crate) use sharing::shared_cuda_gpu;

@@ -5,12 +5,13 @@ use std::time::{Duration, Instant};
 
 use super::auto::{self, Presence, Verdict};
 use super::driver::Fallible;
-use super::{Backend, Gpu, Work, cuda, probe, webgpu};
+use super::peers::open_peers;
+use super::{Backend, Gpu, Work, adapters, cuda, probe, webgpu};
 use crate::{Error, Result};
 
 static CUDA: OnceLock<Attempt<Gpu>> = OnceLock::new();
 static WGPU: OnceLock<Attempt<Gpu>> = OnceLock::new();
-static ADAPTER: OnceLock<Attempt<wgpu::Adapter>> = OnceLock::new();
+static ADAPTERS: OnceLock<Attempt<Vec<wgpu::Adapter>>> = OnceLock::new();
 
 /// The one try at opening something.
 struct Attempt<T> {
@@ -69,7 +70,7 @@ fn automatic(work: &Work) -> Backend {
         match auto::with_timings(|timings| auto::decide(work, timings, &presence)) {
             Verdict::RunOn(backend) => return backend,
             Verdict::Open(Backend::Cuda) => _ = cuda_gpu(),
-            Verdict::Open(_) if is_hardware(adapter()) => _ = wgpu_gpu(),
+            Verdict::Open(_) if is_hardware(adapters()) => _ = wgpu_gpu(),
             Verdict::Open(_) => {}
         }
     }
@@ -77,7 +78,7 @@ fn automatic(work: &Work) -> Backend {
 
 /// Opens nothing, and waits for no other thread that does.
 fn presence(backend: Backend) -> Presence<'static> {
-    let lacks_adapter = || ADAPTER.get().is_some_and(|adapter| !is_hardware(&adapter.outcome));
+    let lacks_adapter = || ADAPTERS.get().is_some_and(|found| !is_hardware(&found.outcome));
     match if backend == Backend::Cuda { CUDA.get() } else { WGPU.get() } {
         Some(Attempt { outcome: Ok(gpu), .. }) if !gpu.identity().software => Presence::Open(&gpu.identity().name),
         None if backend == Backend::Cuda || !lacks_adapter() => Presence::Unopened,
@@ -85,36 +86,37 @@ fn presence(backend: Backend) -> Presence<'static> {
     }
 }
 
-fn is_hardware(adapter: &Result<wgpu::Adapter, String>) -> bool {
-    adapter.as_ref().is_ok_and(|adapter| !webgpu::is_software(adapter))
+fn is_hardware(found: &Result<Vec<wgpu::Adapter>, String>) -> bool {
+    found.as_ref().is_ok_and(|found| !adapters::is_software(&found[0]))
 }
 
 /// What it took this process to open a back end's device; zero if it has not tried.
 pub(crate) fn opening_time(backend: Backend) -> Duration {
     let took = match backend {
         Backend::Cuda => CUDA.get().map(|gpu| gpu.took),
-        Backend::Wgpu => ADAPTER.get().zip(WGPU.get()).map(|(adapter, gpu)| adapter.took + gpu.took),
+        Backend::Wgpu => ADAPTERS.get().zip(WGPU.get()).map(|(adapter, gpu)| adapter.took + gpu.took),
         Backend::Auto | Backend::Cpu => None,
     };
     took.unwrap_or_default()
 }
 
 pub(super) fn cuda_gpu() -> &'static Result<Gpu, String> {
-    Attempt::once(&CUDA, || proven(cuda::open()))
+    Attempt::once(&CUDA, || proven(cuda::open(0)))
 }
 
 pub(super) fn wgpu_gpu() -> &'static Result<Gpu, String> {
-    let adapter = adapter();
-    Attempt::once(&WGPU, || proven(webgpu::open(adapter.as_ref()?)))
+    let found = adapters();
+    Attempt::once(&WGPU, || proven(webgpu::open(&found.as_ref()?[0], wgpu::Features::SUBGROUP)))
 }
 
-fn adapter() -> &'static Result<wgpu::Adapter, String> {
-    Attempt::once(&ADAPTER, || webgpu::find_adapter().map_err(|cause| cause.to_string()))
+/// Never empty.
+pub(super) fn adapters() -> &'static Result<Vec<wgpu::Adapter>, String> {
+    Attempt::once(&ADAPTERS, || adapters::find().map_err(|cause| cause.to_string()))
 }
 
-fn proven(opened: Fallible<Gpu>) -> Result<Gpu, String> {
+pub(super) fn proven(opened: Fallible<Gpu>) -> Result<Gpu, String> {
     let gpu = opened.map_err(|cause| cause.to_string())?;
-    match probe::check(&gpu, 200) {
+    match probe::check(&gpu, 200).and_then(|()| probe::check_warp(&gpu, 5)) {
         Ok(()) => Ok(gpu),
         Err(Error::Backend { cause, .. }) => Err(cause),
         Err(other) => Err(other.to_string()),
@@ -131,19 +133,23 @@ pub struct DeviceReport {
     pub device: Result<String, String>,
     /// The device is a software adapter, which `auto` never picks.
     pub software: bool,
+    /// The back end's other GPUs, which share a large search with it: each one's name, or why it is left out.
+    pub peers: Vec<Result<String, String>>,
 }
 
 /// Opens every back end, and reports on each in the order that `auto` prefers for large work.
 pub fn devices() -> Vec<DeviceReport> {
+    let name = |opened: Result<Gpu, String>| opened.map(|gpu| gpu.identity().name.clone());
     let report = |backend, opened: &Result<Gpu, String>| DeviceReport {
         backend,
-        device: opened.clone().map(|gpu| gpu.identity().name.clone()),
+        device: name(opened.clone()),
         software: opened.as_ref().is_ok_and(|gpu| gpu.identity().software),
+        peers: open_peers(backend, if opened.is_ok() { usize::MAX } else { 0 }).into_iter().map(name).collect(),
     };
     let cpu = format!("{} threads, {}", rayon::current_num_threads(), std::env::consts::ARCH);
     vec![
         report(Backend::Cuda, cuda_gpu()),
         report(Backend::Wgpu, wgpu_gpu()),
-        DeviceReport { backend: Backend::Cpu, device: Ok(cpu), software: false },
+        DeviceReport { backend: Backend::Cpu, device: Ok(cpu), software: false, peers: Vec::new() },
     ]
 }

@@ -17,11 +17,20 @@ fn barriers_and_atomics_work_from_many_threads_at_once() {
 }
 
 #[test]
+fn parity_of_a_warps_operations() {
+    for gpu in gpus() {
+        probe::check_warp(&gpu, 100).unwrap_or_else(|error| panic!("{gpu:?}: {error}"));
+    }
+}
+
+#[test]
 fn work_keeps_its_order_and_a_reused_buffer_is_zero() {
     for gpu in gpus() {
         let (first, second) = (gpu.upload(&[1, 2, 3]).unwrap(), gpu.buffer(4).unwrap());
         gpu.copy(&first, &second).unwrap();
+        let copied = gpu.fence().unwrap();
         gpu.write(&first, 1, &[9]).unwrap();
+        copied.wait().unwrap();
         assert_eq!(gpu.read(&first).unwrap(), [1, 9, 3], "{gpu:?}");
         assert_eq!(gpu.read(&second).unwrap(), [1, 2, 3, 0], "{gpu:?}");
         let mut middle = [0; 2];

@@ -5,9 +5,10 @@ use std::sync::{Arc, Mutex, OnceLock, mpsc};
 
 use pollster::block_on;
 use wgpu::naga::{self, AddressSpace, StorageAccess};
-use wgpu::{BufferUsages, DeviceType, ErrorFilter};
+use wgpu::{BufferUsages, ErrorFilter};
 
-use super::driver::{Driver, Fallible, Identity, Kernel, Limits, MAX_ARGS, Memory, Span, lock};
+use super::adapters::is_software;
+use super::driver::{Driver, Fallible, Identity, Kernel, Limits, MAX_ARGS, Memory, Span, Waiter, lock};
 use super::pool::{Pool, size_class};
 use super::{Backend, Gpu};
 
@@ -22,41 +23,15 @@ struct Wgpu {
     readback: Mutex<Pool<wgpu::Buffer>>,
 }
 
-/// The strongest adapter. `WGPU_BACKEND` and `WGPU_ADAPTER_NAME` narrow the choice.
-pub(super) fn find_adapter() -> Fallible<wgpu::Adapter> {
-    if wgpu::Instance::enabled_backend_features().is_empty() {
-        return Err("wgpu has no graphics interface for this platform".into());
-    }
-    let settings = wgpu::InstanceDescriptor {
-        flags: wgpu::InstanceFlags::empty(),
-        ..wgpu::InstanceDescriptor::new_without_display_handle()
-    };
-    let adapters = block_on(wgpu::Instance::new(settings.with_env()).enumerate_adapters(wgpu::Backends::all()));
-    if adapters.is_empty() {
-        return Err("no Vulkan, Metal or Direct3D 12 adapter was found".into());
-    }
-    let wanted = std::env::var("WGPU_ADAPTER_NAME").unwrap_or_default().to_lowercase();
-    let named = adapters.into_iter().filter(|adapter| adapter.get_info().name.to_lowercase().contains(&wanted));
-    let strongest = named.min_by_key(|adapter| match adapter.get_info().device_type {
-        DeviceType::DiscreteGpu => 0,
-        DeviceType::IntegratedGpu => 1,
-        DeviceType::VirtualGpu | DeviceType::Other => 2,
-        DeviceType::Cpu => 3,
-    });
-    Ok(strongest.ok_or_else(|| format!("no adapter's name contains {wanted:?}, as WGPU_ADAPTER_NAME demands"))?)
-}
-
-pub(super) fn is_software(adapter: &wgpu::Adapter) -> bool {
-    adapter.get_info().device_type == DeviceType::Cpu
-}
-
-pub(super) fn open(adapter: &wgpu::Adapter) -> Fallible<Gpu> {
+/// Opens an adapter with those of the `wanted` features that it has.
+pub(super) fn open(adapter: &wgpu::Adapter, wanted: wgpu::Features) -> Fallible<Gpu> {
     let offered = adapter.limits();
     let limits = Limits {
         buffer_words: (offered.max_storage_buffer_binding_size.min(offered.max_buffer_size).min(1 << 31) / 4) as usize,
         groups: offered.max_compute_workgroups_per_dimension,
     };
-    let request = wgpu::DeviceDescriptor { required_limits: offered, ..Default::default() };
+    let required_features = adapter.features() & wanted;
+    let request = wgpu::DeviceDescriptor { required_features, required_limits: offered, ..Default::default() };
     let (device, queue) = block_on(adapter.request_device(&request))?;
 
     let lost = Arc::new(OnceLock::new());
@@ -141,14 +116,16 @@ impl Wgpu {
 
     fn compile(&self, kernel: &Kernel) -> Fallible<wgpu::ComputePipeline> {
         let label = Some(kernel.entry);
-        let source = wgpu::ShaderSource::Wgsl(kernel.wgsl.source.into());
+        let has_subgroups = self.device.features().contains(wgpu::Features::SUBGROUP);
+        let text = if has_subgroups { kernel.wgsl.subgroup_source } else { kernel.wgsl.source };
+        let source = wgpu::ShaderSource::Wgsl(text.into());
         // The guard against endless loops adds a counter to every loop, which keeps drivers from unrolling it.
         let checks = wgpu::ShaderRuntimeChecks { force_loop_bounding: false, ..wgpu::ShaderRuntimeChecks::checked() };
         #[expect(unsafe_code)]
         // SAFETY: the shaders are this workspace's own, and each of their loops ends. Bounds checks stay on.
         let module =
             unsafe { self.device.create_shader_module_trusted(wgpu::ShaderModuleDescriptor { label, source }, checks) };
-        let entries = &bindings(kernel.wgsl.source)?;
+        let entries = &bindings(text)?;
         let group = self.device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label, entries });
         let layout = self.device.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
             label,
@@ -241,5 +218,10 @@ impl Driver for Wgpu {
 
     fn wait(&self) -> Fallible {
         self.guarded(|| self.wait_for(self.queue.submit([])))
+    }
+
+    fn fence(&self) -> Fallible<Waiter<'_>> {
+        let submission = self.guarded(|| Ok(self.queue.submit([])))?;
+        Ok(Box::new(|| self.guarded(|| self.wait_for(submission))))
     }
 }

@@ -12,7 +12,7 @@ use super::motion::Stream;
 use super::task::Task;
 use crate::backend::arbiter::Turns;
 use crate::backend::{self, Backend, Operation, Processor, Work};
-use crate::model::limits::MAX_STEPS;
+use crate::model::limits::{MAX_PARTICLES, MAX_STEPS};
 use crate::solver::Observer;
 use crate::{Options, Parameters, Progress, Result, Search};
 
@@ -104,10 +104,19 @@ pub(super) fn search<'a>(task: impl FnOnce() -> Task<'a>, budget: Budget) -> Res
         work(task, particles, steps)
     };
     let processor = backend::select(options.backend, Work { time_limit: time_left, ..planned })?;
+    let gpus = match &processor {
+        Processor::Cpu => Vec::new(),
+        Processor::Gpu(first) => {
+            // A timed swarm grows with its GPUs.
+            let widest = options.particles.unwrap_or(MAX_PARTICLES.min(most_particles));
+            let shared = if open_ended.is_some() { work(task, widest, PATIENCE_STEPS) } else { planned };
+            backend::with_peers(first, &Work { time_limit: time_left, ..shared })
+        }
+    };
     if let (Some(time), None) = (open_ended, options.particles) {
         let affordable = (time.as_secs_f64() / decode_time.as_secs_f64()) as u32;
         particles = match processor {
-            Processor::Gpu(_) => GPU_PARTICLES,
+            Processor::Gpu(_) => (GPU_PARTICLES * gpus.len() as u32).min(MAX_PARTICLES),
             _ => (affordable.isqrt() / 2).next_multiple_of(threads).clamp(4, 256),
         }
         .min(most_particles);
@@ -118,7 +127,7 @@ pub(super) fn search<'a>(task: impl FnOnce() -> Task<'a>, budget: Budget) -> Res
     let (position, steps) = match &processor {
         _ if steps == 0 => (None, 0),
         Processor::Cpu => run(&mut CpuSwarm::new(&Decoders::new(task), stream, particles), task, steps, budget)?,
-        Processor::Gpu(gpu) => run(&mut GpuSwarm::new(gpu, program(task), stream, particles)?, task, steps, budget)?,
+        Processor::Gpu(_) => run(&mut GpuSwarm::on_all(&gpus, program(task), stream, particles)?, task, steps, budget)?,
     };
     let parameters = position.filter(|position| task.beats_start(position)).map(|position| task.parameters(&position));
     Ok(Found {

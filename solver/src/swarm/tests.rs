@@ -8,7 +8,7 @@ use super::parameters::Parameters;
 use super::policy::Policy;
 use super::search::Swarm;
 use super::task::Task;
-use crate::backend::testing::gpus;
+use crate::backend::testing::{gpu_sets, gpus};
 use crate::engine::fleet::{Fleet, ScanOrder};
 use crate::model::{Device, GpuRequest, Job, Node, Problem};
 use crate::placing::Scene;
@@ -83,6 +83,22 @@ fn every_gpu_equals_the_cpu_on_a_sample_of_a_large_cluster() {
     with_task(&any_problem(0, 3_000, 400), false, |task| {
         assert!((1_500..=2_048).contains(&task.fleet.len()));
         assert_gpus_equal_the_cpu(&task, 2, 1, |_| {});
+    });
+}
+
+#[test]
+fn parity_of_several_gpus_that_share_the_particles() {
+    with_task(&any_problem(1, 20, 60), false, |task| {
+        // Fewer particles than devices, unequal parts, and a part whose last wave is empty.
+        for (particles, wave_particles) in [(2, 1), (7, 1), (23, 4)] {
+            let stream = Stream::new(particles.into());
+            let expected = course(&mut CpuSwarm::new(&Decoders::new(&task), stream, particles), 4);
+            for set in gpu_sets() {
+                let mut swarm = GpuSwarm::on_all(&set, program(&task), stream, particles).unwrap();
+                swarm.wave_particles = swarm.wave_particles.min(wave_particles);
+                assert!(course(&mut swarm, 4) == expected, "{particles} particles on {set:?}");
+            }
+        }
     });
 }
 

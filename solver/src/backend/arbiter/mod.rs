@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 #[cfg(any(test, feature = "bench-support"))]
 pub use self::queue::Discipline;
 pub(crate) use self::queue::Outlook;
-use self::queue::{Entry, Lanes, Queue};
+use self::queue::{Entry, Lanes, MAX_QUEUED, Queue};
 use super::driver::lock;
 use super::{Backend, Gpu};
 
@@ -93,6 +93,12 @@ impl Turns {
 
     pub fn step_ended(&self) {
         self.update(|entry, _| entry.step_ended());
+    }
+
+    /// How much work it may queue on a GPU, which cannot take any back: none past its deadline, and none while others
+    /// want the device.
+    pub fn time_to_queue(&self) -> Duration {
+        self.place.as_ref().map_or(MAX_QUEUED, |(arbiter, _)| arbiter.change(|queue| queue.time_to_queue()))
     }
 
     /// Waits until it may use the device. False if `go_on` turned false, which is asked only while it waits.

@@ -11,6 +11,10 @@ use crate::staircase::Pace;
 /// nothing does once it has waited twice as long.
 pub(super) const PATIENCE: Duration = Duration::from_millis(200);
 pub(super) const SLICE: Duration = Duration::from_millis(50);
+/// The most work that is queued on a GPU, and so the longest that a newcomer waits behind it.
+pub(super) const MAX_QUEUED: Duration = Duration::from_millis(40);
+/// A device that was shared is likely to be so again, so it counts as shared for this much longer.
+pub(super) const SHARING_MEMORY: Duration = Duration::from_secs(5);
 
 /// Who goes first. The other orders are what the benchmark compares with.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -89,11 +93,13 @@ pub(super) struct Queue {
     lanes: usize,
     entries: Vec<Entry>,
     now: Duration,
+    shared_until: Duration,
 }
 
 impl Queue {
     pub fn new(lanes: usize) -> Self {
-        Self { discipline: Discipline::ShortestFirst, lanes, entries: Vec::new(), now: Duration::ZERO }
+        let now = Duration::ZERO;
+        Self { discipline: Discipline::ShortestFirst, lanes, entries: Vec::new(), now, shared_until: now }
     }
 
     /// Moves the clock on, under the lanes as they were dealt.
@@ -122,8 +128,20 @@ impl Queue {
         self.entries.iter_mut().find(|entry| Arc::ptr_eq(&entry.lanes, lanes))
     }
 
+    pub fn time_to_queue(&self) -> Duration {
+        match &self.entries[..] {
+            [only] if self.now >= self.shared_until => {
+                only.deadline.map_or(MAX_QUEUED, |deadline| deadline.saturating_sub(self.now).min(MAX_QUEUED))
+            }
+            _ => Duration::ZERO,
+        }
+    }
+
     pub fn leave(&mut self, lanes: &Lanes) {
         self.entries.retain(|entry| !Arc::ptr_eq(&entry.lanes, lanes));
+        if !self.entries.is_empty() {
+            self.shared_until = self.now + SHARING_MEMORY;
+        }
     }
 
     /// Gives each in order all the lanes that it can use, while any are left. Says whether any that had none has some.

@@ -1,6 +1,6 @@
 use std::sync::atomic::AtomicUsize;
 
-use super::queue::{PATIENCE, SLICE};
+use super::queue::{PATIENCE, SHARING_MEMORY, SLICE};
 use super::*;
 
 const TICK: Duration = Duration::from_millis(1);
@@ -38,6 +38,20 @@ fn the_order_follows_measured_steps_and_deadlines() {
     assert_eq!(dealt(&mut queue, [&boastful, &honest]), [0, 1]);
     queue.entry(&boastful).unwrap().deadline = Some(100 * TICK);
     assert_eq!(dealt(&mut queue, [&boastful, &honest]), [1, 0]);
+}
+
+#[test]
+fn work_queues_ahead_only_while_it_is_alone_and_not_past_its_deadline() {
+    let mut queue = Queue::new(1);
+    let long = queue.join(1, outlook(100, 1));
+    assert_eq!(queue.time_to_queue(), MAX_QUEUED);
+    let short = queue.join(1, outlook(1, 1));
+    assert_eq!(queue.time_to_queue(), Duration::ZERO);
+    queue.leave(&short);
+    assert_eq!(queue.time_to_queue(), Duration::ZERO);
+    queue.pass_to(SHARING_MEMORY);
+    queue.entry(&long).unwrap().deadline = Some(SHARING_MEMORY + 3 * TICK);
+    assert_eq!(queue.time_to_queue(), 3 * TICK);
 }
 
 /// The longest wait of long work, and its time on the device, in 10 s beside an endless stream of these.

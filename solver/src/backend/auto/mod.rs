@@ -6,7 +6,7 @@ mod store;
 mod tests;
 mod timing;
 
-pub(super) use rule::{Presence, Verdict, decide, is_tiny};
+pub(super) use rule::{Presence, Verdict, decide, is_tiny, useful_gpus};
 pub(super) use store::with_timings;
 pub(crate) use store::{adopt, save};
 pub(crate) use timing::Timing;

@@ -13,6 +13,10 @@ const WORTH_LAUNCHING: Duration = Duration::from_millis(2);
 const LEAST_GPU_TIME: Duration = Duration::from_micros(20);
 /// Work this many times as long as an opening can afford one, to see whether the device is still the one timed.
 const OPENINGS_TO_VERIFY: f64 = 10.0;
+/// With fewer items than this, each a warp's work, a large GPU is no faster: it waits for the slowest of them.
+const MIN_ITEMS_PER_GPU: u64 = 512;
+/// How many times as fast as all cores a GPU is taken to be, until it has been timed.
+const UNTIMED_SPEEDUP: f64 = 20.0;
 /// In order of preference.
 const GPUS: [Backend; 2] = [Backend::Cuda, Backend::Wgpu];
 
@@ -42,6 +46,15 @@ pub fn is_tiny(work: &Work) -> bool {
 /// `timings` are this machine's, oldest first.
 pub fn decide<'a>(work: &Work, timings: &[Timing], presence: &dyn Fn(Backend) -> Presence<'a>) -> Verdict {
     by_timings(work, timings, presence).unwrap_or_else(|| by_thresholds(work, presence))
+}
+
+/// The most GPUs that `work` gains from, where the first is `device`. A second saves at most half of the time.
+pub fn useful_gpus(work: &Work, timings: &[Timing], device: &str, are_open: bool) -> usize {
+    let timing = timings.iter().rfind(|timing| Some(timing.kernel) == work.operation && timing.device == device);
+    let whole_s = timing.map_or(work.cpu_time.as_secs_f64() / UNTIMED_SPEEDUP, |timing| timing.estimate_s(work));
+    let alone_s = work.time_limit.map_or(whole_s, |limit| whole_s.min(limit.as_secs_f64()));
+    let cost = if are_open { WORTH_LAUNCHING } else { WORTH_OPENING };
+    if alone_s / 2.0 < cost.as_secs_f64() { 1 } else { (work.size / MIN_ITEMS_PER_GPU).max(1) as usize }
 }
 
 /// None unless the CPU was timed, and a GPU that may still be there.

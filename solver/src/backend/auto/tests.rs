@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::Presence::{Open, Unopened, Unusable};
 use super::store::{MAX_RECORDS, path, read, write};
-use super::{Presence, Timing, Verdict, decide};
+use super::{Presence, Timing, Verdict, decide, useful_gpus};
 use crate::backend::Backend::{self, Cpu, Cuda, Wgpu};
 use crate::backend::{Host, Operation, Work};
 
@@ -47,6 +47,17 @@ fn an_open_gpu_takes_over_at_the_crossover_whatever_the_depth() {
     }
     assert_eq!(verdict(swarm(70, 1), &timings, Open(GPU), Unusable), ON_CPU, "shorter than a launch");
     assert_eq!(verdict(swarm(70, 0), &timings, Open(GPU), Unusable), ON_CPU);
+}
+
+#[test]
+fn more_gpus_open_only_for_work_that_is_both_wide_and_long() {
+    let useful = |work: Work, are_open| useful_gpus(&work, &timings(), GPU, are_open);
+    assert_eq!(useful(swarm(4096, 1_000_000), false), 8);
+    assert_eq!(useful(swarm(1000, 1_000_000), false), 1, "one GPU holds them all at once");
+    assert_eq!([false, true].map(|are_open| useful(swarm(4096, 10_000), are_open)), [1, 8]);
+    assert_eq!(useful(Work { time_limit: Some(Duration::from_millis(500)), ..swarm(4096, 1_000_000) }, false), 1);
+    let untimed = |cpu_s| useful(Work { size: 1024, ..Work::untimed(Duration::from_secs(cpu_s)) }, false);
+    assert_eq!([1, 60].map(untimed), [1, 2]);
 }
 
 #[test]

@@ -7,13 +7,14 @@ use std::io::Write;
 use std::sync::OnceLock;
 
 pub(crate) use self::broken::{broken_gpu_for, with_broken_gpu};
-use super::Gpu;
-use super::select::{cuda_gpu, wgpu_gpu};
+use super::peers::open_peers;
+use super::select::{adapters, cuda_gpu, proven, wgpu_gpu};
+use super::{Gpu, webgpu};
 
-/// Every GPU present: real CUDA, wgpu, and the CUDA sources compiled for the host.
+/// Every GPU present: real CUDA, wgpu with subgroups and without, and the CUDA sources compiled for the host.
 ///
-/// `SWARMFIT_REQUIRE_TOOLS=1` makes it a failure to lack the last two, and `SWARMFIT_REQUIRE_GPU=1` to lack
-/// hardware behind the first two.
+/// `SWARMFIT_REQUIRE_TOOLS=1` makes it a failure to lack wgpu or the host's, and `SWARMFIT_REQUIRE_GPU=1` to lack
+/// hardware behind CUDA and wgpu.
 pub(crate) fn gpus() -> Vec<Gpu> {
     static GPUS: OnceLock<Vec<Gpu>> = OnceLock::new();
     let found = GPUS.get_or_init(|| {
@@ -24,11 +25,24 @@ pub(crate) fn gpus() -> Vec<Gpu> {
         let candidates = [
             present("CUDA on a GPU", cuda_gpu().clone(), hardware),
             present("wgpu", wgpu, tools),
+            adapters().as_ref().ok().and_then(|found| {
+                present("wgpu without subgroups", proven(webgpu::open(&found[0], wgpu::Features::empty())), tools)
+            }),
             present("CUDA compiled for the host", emulator::open(), tools),
         ];
         candidates.into_iter().flatten().collect()
     });
     found.clone()
+}
+
+/// Sets of devices that can share one search: all of [`gpus`] together, and each back end that has several GPUs.
+pub(crate) fn gpu_sets() -> Vec<Vec<Gpu>> {
+    let with_peers = |first: &Gpu| {
+        let peers = open_peers(first.backend(), usize::MAX).into_iter().map(Result::unwrap);
+        Vec::from_iter(std::iter::once(first.clone()).chain(peers))
+    };
+    let of_back_ends = [cuda_gpu(), wgpu_gpu()].into_iter().flatten().map(with_peers);
+    std::iter::once(gpus()).chain(of_back_ends).filter(|set| set.len() > 1).collect()
 }
 
 fn is_set(variable: &str) -> bool {
