@@ -43,6 +43,20 @@ const JOB_KINDS: [(u64, &str, &str); 15] = [
     (4, "etl", "4,8Gi,0,,,,,2"),
 ];
 
+/// The mean run time of each kind in a week's trace, and the mean time between its jobs.
+const USUAL_RUNS_S: [(&str, u64); 9] = [
+    ("notebook", 14_400),
+    ("infer", 43_200),
+    ("embed", 3_600),
+    ("chat", 28_800),
+    ("eval", 3_600),
+    ("finetune", 10_800),
+    ("train", 21_600),
+    ("pretrain", 28_800),
+    ("etl", 3_600),
+];
+const WEEK_GAP_S: u64 = 170;
+
 const RUNNING_JOBS: [&str; 4] = [
     "running-1,40,384Gi,4,,,,,,h100-01,0|1|2|3",
     "running-2,4,16Gi,0.4,,,,,,a100-01,0",
@@ -117,6 +131,19 @@ fn history() -> String {
     table(&format!("{JOBS_HEADER},submit,duration,user"), rows)
 }
 
+/// Seven days in which jobs ask for about three quarters of the GPUs, so that some must wait.
+fn week(seed: u64) -> String {
+    let (mut random, mut submit_s) = (Random(seed), 0);
+    let rows = (1..).map_while(|number| {
+        submit_s += random.below(2 * WEEK_GAP_S);
+        let job = random.job(number);
+        let usual_s = USUAL_RUNS_S.iter().find(|usual| job.starts_with(usual.0)).expect("each kind has a run time").1;
+        let duration_s = usual_s * (25 + random.below(76)).pow(2) / 4_400;
+        (submit_s < 7 * 86_400).then(|| format!("{job},{submit_s},{duration_s}"))
+    });
+    table(&format!("{JOBS_HEADER},submit,duration"), rows)
+}
+
 fn table(header: &str, rows: impl Iterator<Item = String>) -> String {
     std::iter::once(header.to_owned()).chain(rows).map(|row| row + "\n").collect()
 }
@@ -126,6 +153,8 @@ fn files() -> Vec<(&'static str, String)> {
         ("nodes.csv", nodes()),
         ("jobs.csv", jobs()),
         ("history.csv", history()),
+        ("week-1.csv", week(3)),
+        ("week-2.csv", week(4)),
         ("request.json", REQUEST.into()),
         ("kernels.csv", timings::kernels()),
         ("blocks.csv", timings::blocks()),

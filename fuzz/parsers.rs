@@ -125,6 +125,7 @@ fn values(text: &str) -> Result<()> {
 fn trace(path: &Path) -> Result<()> {
     let options = TraceOptions::default();
     let _ = (formats::read_history(path), formats::read_submissions(path, &options));
+    let _ = formats::read_tuning(SLURM_SAMPLE, path, &options);
     let history = formats::read_trace(path, &options)?.value;
     if is_worth_using(history.iter().map(|past| &past.submission.job)) {
         let _ = Predictor::train(&history, &[]);

@@ -25,7 +25,7 @@ fn every_kernel_runs_on_every_back_end_present() {
     let folder = Folder::new();
     let report: Value = serde_json::from_str(&folder.succeed("bench --quick --json --html page.html").stdout).unwrap();
     assert_eq!(report["version"], 1);
-    assert_eq!(column(&report["kernels"], "kernel"), ["swarm", "hilbert", "queries", "predict"]);
+    assert_eq!(column(&report["kernels"], "kernel"), ["swarm", "replay", "hilbert", "queries", "predict"]);
     let present = Vec::from_iter(list(&report["devices"]).iter().filter(|device| device["unavailable"].is_null()));
     let backends = Vec::from_iter(present.iter().map(|device| &device["backend"]));
     let software = Vec::from_iter(present.iter().filter(|one| one["software"] == true).map(|one| &one["backend"]));
@@ -46,7 +46,7 @@ fn every_kernel_runs_on_every_back_end_present() {
     assert!(backends.iter().all(|backend| column(&report["allocation"], "backend").contains(backend)));
 
     let page = folder.read("page.html");
-    assert_eq!(page.matches("<svg").count(), 5);
+    assert_eq!(page.matches("<svg").count(), 6);
     assert_eq!(page.contains("its times are not GPU figures"), !software.is_empty());
     assert!(!["<script", "src=", "href=", "NaN"].iter().any(|text| page.contains(text)));
     assert!(!folder.path(TIMINGS_FILE).exists(), "a quick run stores nothing");

@@ -19,3 +19,4 @@ mod simulate;
 mod snapshots;
 mod solve;
 mod support;
+mod tune;

@@ -30,6 +30,7 @@ macro_rules! modules {
 }
 
 modules! {
+    CHURN = "churn";
     HILBERT = "hilbert";
     PREDICT_TREES = "predict_trees";
     PROBE = "probe";

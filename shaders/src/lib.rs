@@ -37,6 +37,7 @@ macro_rules! modules {
 }
 
 modules! {
+    CHURN = "churn", warp;
     HILBERT = "hilbert";
     PREDICT_TREES = "predict_trees";
     PROBE = "probe", warp;

@@ -25,7 +25,7 @@
 //! |---|---|
 //! | describe nodes, jobs, teams and rules | [`model`] |
 //! | choose a policy, a back end or a budget | [`Options`] |
-//! | tune once, and then place jobs as they come | [`Solver::history`], [`Parameters`] |
+//! | tune once on a cluster's history, and then place jobs as they come | [`tune`], [`Parameters`] |
 //! | watch a search, or end it | [`Solver::observer`] |
 //! | read CSV, JSON, `kubectl` or Slurm output, and write answers | [`formats`] |
 //! | verify an answer from any source | [`check`] |
@@ -82,6 +82,7 @@ mod swarm;
 mod testing;
 #[cfg(test)]
 mod tests;
+pub mod tune;
 
 pub use error::{Error, InputError, Result};
 pub use options::{Options, Policy};

@@ -172,6 +172,12 @@ impl<'a> Solver<'a> {
             warnings
                 .push("refine was not used: it would overturn the order that the jobs' terms and the rules set".into());
         }
+        let asks_for_tuning = !self.history.is_empty() || options.steps.is_some_and(|steps| steps > 0);
+        let is_online = has_policy || options.window.is_some();
+        if asks_for_tuning && is_online && self.parameters.is_some_and(Parameters::expect_departures) {
+            warnings
+                .push("the parameters were not tuned again: filling the cluster would spoil what `tune` found".into());
+        }
         Ok(Solution { outcomes, summary, warnings, parameters: tuning.map(|tuning| tuning.parameters), plan })
     }
 

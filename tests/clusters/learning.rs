@@ -75,3 +75,19 @@ fn the_swarm_retunes_on_arrivals_and_its_parameters_are_stored() {
     let server = Server::start(&flags);
     assert_eq!(Client::of(&server).stored(), before);
 }
+
+#[test]
+fn a_cluster_places_with_the_parameters_of_tune_and_stores_them() {
+    let tuned: Value = serde_json::from_str(include_str!("../../solver/fixtures/parameters-v2.json")).unwrap();
+    let folder = Folder::new();
+    let flags = format!("--data-dir {}", folder.path("data").display());
+    let server = Server::start(&flags);
+    let client = Client::of(&server);
+    client.call("PUT", "", &json!({"nodes": nodes(&[8; 20]), "options": {"parameters": tuned}}));
+    client.place("commit", &Vec::from_iter((0..30).map(|n| job(&format!("j{n}"), [0.25, 0.3, 0.7][n % 3]))));
+    assert_eq!(client.get("")["summary"]["tuned"], true);
+
+    drop(server);
+    let server = Server::start(&flags);
+    assert_eq!(Client::of(&server).stored()["options"]["parameters"], tuned);
+}

@@ -21,6 +21,7 @@ mod serve;
 mod simulate;
 mod solve;
 mod starvation;
+mod tune;
 mod words;
 
 use clap::Subcommand;
@@ -39,6 +40,8 @@ pub enum Command {
     Check(check::Args),
     /// Replay a trace under one policy or several, on the cluster as it is or changed
     Simulate(Box<simulate::Args>),
+    /// Learn a cluster's packing from its nodes and its history
+    Tune(tune::Args),
     /// Predict run times and resource use from a cluster's history
     #[command(subcommand)]
     Predict(predict::Command),
@@ -73,6 +76,7 @@ impl Command {
             Self::Query(args) => query::run(&args),
             Self::Check(args) => check::run(&args),
             Self::Simulate(args) => simulate::run(&args),
+            Self::Tune(args) => tune::run(&args),
             Self::Predict(command) => command.run(),
             Self::Profile(args) => profile::run(&args),
             Self::Interference(command) => command.run(),

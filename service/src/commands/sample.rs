@@ -14,6 +14,8 @@ const SAMPLES: &[(&str, &str)] = &[
     ("nodes.csv", include_str!("../../samples/nodes.csv")),
     ("jobs.csv", include_str!("../../samples/jobs.csv")),
     ("history.csv", include_str!("../../samples/history.csv")),
+    ("week-1.csv", include_str!("../../samples/week-1.csv")),
+    ("week-2.csv", include_str!("../../samples/week-2.csv")),
     ("trace.csv", include_str!("../../samples/trace.csv")),
     ("kernels.csv", include_str!("../../samples/kernels.csv")),
     ("blocks.csv", include_str!("../../samples/blocks.csv")),

@@ -21,11 +21,13 @@ pub enum Operation {
     Queries,
     /// Sums of trees. The size is the rows, and the depth the trees.
     Predict,
+    /// Replays with departures, as a tuning makes them. The size is the replays, and the depth the events of each.
+    Replay,
 }
 
 impl Operation {
     /// Every one.
-    pub const ALL: &[Self] = &[Self::Swarm, Self::Hilbert, Self::Queries, Self::Predict];
+    pub const ALL: &[Self] = &[Self::Swarm, Self::Replay, Self::Hilbert, Self::Queries, Self::Predict];
 
     /// The name used on the command line.
     pub const fn name(self) -> &'static str {
@@ -34,13 +36,14 @@ impl Operation {
             Self::Hilbert => "hilbert",
             Self::Queries => "queries",
             Self::Predict => "predict",
+            Self::Replay => "replay",
         }
     }
 
     /// What its size counts.
     pub const fn unit(self) -> &'static str {
         match self {
-            Self::Swarm => "particle",
+            Self::Swarm | Self::Replay => "particle",
             Self::Hilbert => "point",
             Self::Queries => "job",
             Self::Predict => "row",

@@ -58,6 +58,14 @@ fn climb(operation: Operation, scale: &Scale, ladder: Ladder) -> Result<Kernel> 
             let scene = Scene::new(&problem, &[], Fleet::new(&problem, ScanOrder::Hardware));
             ladder.climb(sizes, |ladder, particles| ladder.measure(&swarm::Steps::new(&scene, particles)))
         }
+        Operation::Replay => {
+            let problem = inputs::full_queue(scale.swarm_nodes);
+            let scene = Scene::new(&problem, &[], Fleet::new(&problem, ScanOrder::Hardware));
+            let costs = swarm::Costs::new(&scene.fleet);
+            ladder.climb(sizes, |ladder, particles| {
+                ladder.measure(&swarm::churn::Replays::new(&scene, &costs, particles))
+            })
+        }
         Operation::Hilbert => ladder.climb(sizes, |ladder, points| ladder.measure(&hilbert::Encoding::new(points)?)),
         Operation::Queries => ladder.climb(sizes, |ladder, jobs| {
             let problem = inputs::busy_cluster(scale.query_nodes, jobs);

@@ -51,7 +51,7 @@ const QUICK: Scale = Scale {
 impl Scale {
     pub fn sizes(&self, operation: Operation) -> &'static [usize] {
         let all: &[usize] = match operation {
-            Operation::Swarm => &[1, 4, 16, 64, 256, 1_024, 4_096],
+            Operation::Swarm | Operation::Replay => &[1, 4, 16, 64, 256, 1_024, 4_096],
             // The last fits the 128 MiB that WebGPU promises a buffer.
             Operation::Hilbert => &[100, 1_000, 10_000, 100_000, 1_000_000, 10_000_000],
             Operation::Queries => &[10, 100, 1_000, 10_000, 100_000],

@@ -92,7 +92,37 @@ impl<R: Rule> Finder<R> {
         }
         memo.clock = self.board.clock;
         self.ration -= memo.keys.len() as i64 / 64;
-        least(simd, &memo.keys)
+        let cheapest = least(simd, &memo.keys)?;
+        Some(if self.rule.is_timed(room, shape) {
+            self.cheapest_in_time(simd, (fleet, room), shape, place, cheapest)
+        } else {
+            cheapest
+        })
+    }
+
+    /// The remembered keys are lower bounds, so only the blocks whose bounds beat the best so far are priced in full.
+    #[inline(always)]
+    fn cheapest_in_time<S: Simd>(
+        &mut self,
+        simd: S,
+        (fleet, room): (&Fleet, &Room),
+        shape: Shape,
+        memo: usize,
+        first: usize,
+    ) -> usize {
+        let priced = |node: usize| Some((self.rule.offer(fleet, room, node, shape)?.cost, node));
+        let mut best = priced(first).expect("the shape fits");
+        for (block, &key) in self.memos[memo].keys.as_flattened().iter().enumerate() {
+            if key != NO_KEY && (rules::split_key(key).0, block * LANES) < best {
+                let nodes = members(self.board.blocks[block].promising(simd, shape)).map(|lane| block * LANES + lane);
+                best = nodes
+                    .filter(|&node| fleet.carries(node, &shape.demand.labels))
+                    .filter_map(priced)
+                    .fold(best, Ord::min);
+                self.ration -= 1;
+            }
+        }
+        best.1
     }
 
     /// The cheapest node of a few blocks, if the shape fits any of them.

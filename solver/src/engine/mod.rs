@@ -6,6 +6,7 @@ pub(crate) mod figures;
 pub(crate) mod finder;
 pub(crate) mod fleet;
 mod gang;
+pub(crate) mod lifetime;
 mod links;
 pub(crate) mod reasons;
 pub(crate) mod room;

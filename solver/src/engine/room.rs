@@ -2,6 +2,7 @@
 
 use super::company::{Company, Group};
 use super::fleet::{Card, Fleet, GpuSet, members};
+use super::lifetime::ExpectedEnds;
 use super::shapes::{Demand, Shape};
 use crate::model::{Job, WHOLE_GPU_MILLI};
 
@@ -69,6 +70,7 @@ pub(crate) struct NodeRoom {
     cpu_milli: i32,
     memory_mib: i32,
     slots: Vec<Slot>,
+    tenants: u32,
     /// Empty if the room has no company.
     groups: Vec<Group>,
 }
@@ -88,7 +90,7 @@ impl NodeRoom {
     }
 
     pub fn closed(self) -> Self {
-        Self { cpu_milli: -1, memory_mib: 0, slots: vec![Slot::default(); self.slots.len()], groups: self.groups }
+        Self { cpu_milli: -1, memory_mib: 0, slots: vec![Slot::default(); self.slots.len()], ..self }
     }
 }
 
@@ -98,12 +100,16 @@ pub(crate) struct Room {
     pub cpu_milli: Vec<i32>,
     pub memory_mib: Vec<i32>,
     pub slots: Vec<Slot>,
+    /// The workers on each node.
+    pub tenants: Vec<u32>,
     /// The nodes that arrived overcommitted, ascending, each with the resource.
     pub overcommitted: Vec<(usize, String)>,
     /// Capacity that no job uses, but that is closed to new ones.
     pub closed_milli: u64,
     /// Who shares each GPU, once that matters.
     pub company: Option<Box<Company>>,
+    /// When the jobs should end, if the costs ask.
+    pub ends: Option<Box<ExpectedEnds>>,
 }
 
 impl Room {
@@ -113,9 +119,8 @@ impl Room {
             cpu_milli: Vec::with_capacity(fleet.len()),
             memory_mib: Vec::with_capacity(fleet.len()),
             slots: Vec::with_capacity(fleet.cards.len()),
-            overcommitted: Vec::new(),
-            closed_milli: 0,
-            company: None,
+            tenants: fleet.tenants.iter().map(|jobs| jobs.len() as u32).collect(),
+            ..Self::default()
         };
         (0..fleet.len()).for_each(|node| room.add_node(fleet, node));
         room
@@ -127,9 +132,8 @@ impl Room {
             cpu_milli: fleet.nodes.iter().map(|node| node.cpu_milli as i32).collect(),
             memory_mib: fleet.nodes.iter().map(|node| node.memory_mib as i32).collect(),
             slots: fleet.cards.iter().map(Slot::idle).collect(),
-            overcommitted: Vec::new(),
-            closed_milli: 0,
-            company: None,
+            tenants: vec![0; fleet.len()],
+            ..Self::default()
         }
     }
 
@@ -142,12 +146,14 @@ impl Room {
     /// [`Self::of_node`], into buffers that exist.
     pub fn save_node(&self, fleet: &Fleet, node: usize, room: &mut NodeRoom) {
         (room.cpu_milli, room.memory_mib) = (self.cpu_milli[node], self.memory_mib[node]);
+        room.tenants = self.tenants[node];
         self.slots_of(fleet, node).clone_into(&mut room.slots);
         self.company.as_ref().map_or(&[][..], |company| company.groups_of(fleet, node)).clone_into(&mut room.groups);
     }
 
     pub fn set_node(&mut self, fleet: &Fleet, node: usize, room: &NodeRoom) {
         (self.cpu_milli[node], self.memory_mib[node]) = (room.cpu_milli, room.memory_mib);
+        self.tenants[node] = room.tenants;
         self.slots[fleet.gpu_range(node)].copy_from_slice(&room.slots);
         self.set_groups(fleet, node, &room.groups);
     }
@@ -182,6 +188,7 @@ impl Room {
         self.cpu_milli.copy_from_slice(&other.cpu_milli);
         self.memory_mib.copy_from_slice(&other.memory_mib);
         self.slots.copy_from_slice(&other.slots);
+        self.tenants.copy_from_slice(&other.tenants);
         self.company.clone_from(&other.company);
     }
 
@@ -194,6 +201,7 @@ impl Room {
     pub fn is_untouched(&self, fleet: &Fleet, node: usize) -> bool {
         let (spec, mut gpus) = (fleet.nodes[node], self.slots_of(fleet, node).iter().zip(fleet.cards_of(node)));
         (self.cpu_milli[node], self.memory_mib[node]) == (spec.cpu_milli as i32, spec.memory_mib as i32)
+            && self.tenants[node] == 0
             && gpus.all(|(slot, card)| card.cordoned || u32::from(slot.level) == WHOLE)
     }
 
@@ -257,6 +265,7 @@ impl Room {
     pub fn take(&mut self, fleet: &Fleet, node: usize, shape: Shape, gpus: GpuSet) {
         self.cpu_milli[node] -= shape.cpu_milli;
         self.memory_mib[node] -= shape.memory_mib;
+        self.tenants[node] += 1;
         let first = fleet.gpu_range(node).start;
         for gpu in members(gpus).map(|gpu| first + gpu) {
             self.slots[gpu] = self.slots[gpu].after(&fleet.cards[gpu], shape.demand).expect("a chosen GPU has room");
@@ -270,6 +279,7 @@ impl Room {
     pub fn give_back(&mut self, fleet: &Fleet, node: usize, shape: Shape, gpus: GpuSet) {
         self.cpu_milli[node] += shape.cpu_milli;
         self.memory_mib[node] += shape.memory_mib;
+        self.tenants[node] -= 1;
         let first = fleet.gpu_range(node).start;
         for gpu in members(gpus).map(|gpu| first + gpu) {
             self.slots[gpu] = self.slots[gpu].before(&fleet.cards[gpu], shape.demand);

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::fleet::{Card, Fleet};
+use super::lifetime::Lifetime;
 use super::room::Room;
 use crate::interference::Guest;
 use crate::model::{GpuRequest, Job, Profiles, WHOLE_GPU_MILLI};
@@ -112,6 +113,8 @@ pub(crate) struct Shape<'a> {
     pub memory_mib: i32,
     pub demand_id: u32,
     pub demand: &'a Demand,
+    /// No part of its id: it changes costs, and never what fits.
+    pub lifetime: Lifetime,
 }
 
 impl Shape<'_> {
@@ -186,7 +189,14 @@ impl Shapes {
     pub fn get(&self, id: u32) -> Shape<'_> {
         let (cpu_milli, memory_mib, demand_id) = self.shapes[id as usize];
         let demand = &self.demands[demand_id as usize];
-        Shape { id, cpu_milli: cpu_milli as i32, memory_mib: memory_mib as i32, demand_id, demand }
+        Shape {
+            id,
+            cpu_milli: cpu_milli as i32,
+            memory_mib: memory_mib as i32,
+            demand_id,
+            demand,
+            lifetime: Lifetime::unknown(0),
+        }
     }
 
     /// The shapes among these (shape, count) entries, each once with its total, by ascending id.

@@ -1,11 +1,15 @@
 use super::finder::Finder;
 use super::fleet::{Fleet, ScanOrder};
+use super::lifetime::{ExpectedEnds, Lifetime};
+use super::room::Room;
 use super::rules::{BestFit, Chooser, Fgd, FirstFit, Rule, Scan, Spread};
+use super::shapes::Shape;
 use crate::measure::Decode;
 use crate::model::{Device, GpuRequest, Job, Node, Outcome, Problem};
 use crate::placing::{Placer, Scene};
+use crate::swarm::Costs;
 use crate::testing::{any_problem, random_problem};
-use crate::{Options, Policy, Solver};
+use crate::{Options, Parameters, Policy, Solver};
 
 fn assert_finder_equals_scan<R: Rule>(scene: &Scene, rule: impl Fn() -> R) {
     let Scene { fleet, room, shapes, waiting, .. } = scene;
@@ -37,6 +41,32 @@ fn the_finder_chooses_as_a_scan_does_under_tuned_parameters() {
         let parameters = Solver::new(options).solve(&problem).unwrap().parameters.unwrap();
         let decode = Decode::new(&problem, &parameters);
         assert_eq!(decode.cached(), decode.scanning(), "seed {seed}");
+    }
+}
+
+#[test]
+fn the_finder_chooses_as_a_scan_does_when_ends_count() {
+    let parameters = Parameters::from_json(include_str!("../../fixtures/parameters-v2.json")).unwrap();
+    assert!(parameters.use_run_times());
+    for seed in 0..12 {
+        let (problem, rng) =
+            (any_problem(seed, [40, 300][seed as usize / 6], 400), &mut fastrand::Rng::with_seed(seed));
+        let Scene { fleet, room, shapes, waiting, .. } =
+            &Scene::new(&problem, &[], Fleet::new(&problem, ScanOrder::Hardware));
+        let (costs, mut ends) = (Costs::new(fleet), ExpectedEnds::new(fleet));
+        ends.nodes_ms.iter_mut().chain(&mut ends.gpus_ms).step_by(2).for_each(|end_ms| *end_ms = rng.i64(0..9_000_000));
+        let mut room = Room { ends: Some(ends), ..room.clone() };
+        let (mut finder, mut scan) =
+            (costs.chooser(fleet, &room, &parameters), Scan(costs.rule(fleet, &room, &parameters)));
+        for entry in waiting {
+            let shape = Shape { lifetime: Lifetime::from_now(Some(rng.i64(0..9_000_000))), ..shapes.get(entry.shape) };
+            let found = finder.choose(fleet, &room, shape);
+            assert_eq!(found, scan.choose(fleet, &room, shape), "seed {seed}");
+            let Some(choice) = found else { continue };
+            room.take(fleet, choice.node, shape, choice.gpus);
+            finder.node_changed(fleet, &room, choice.node);
+            scan.node_changed(fleet, &room, choice.node);
+        }
     }
 }
 

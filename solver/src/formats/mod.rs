@@ -74,5 +74,5 @@ pub use terminal::printable;
 pub use time::{parse_duration_ms, parse_time_ms};
 pub use trace::{
     PredictionRequest, Simulation, Trace, TraceOptions, read_replay, read_simulation, read_submissions, read_trace,
-    write_backtest_csv, write_predictions_csv, write_predictions_json, write_submissions_csv,
+    read_tuning, write_backtest_csv, write_predictions_csv, write_predictions_json, write_submissions_csv,
 };

@@ -51,6 +51,13 @@ impl Job {
         self.terms.get_or_insert_default()
     }
 
+    /// What it asks of a node, and no more.
+    pub(crate) fn without_terms(&self) -> Self {
+        let terms = self.terms().exclusive.then(|| Box::new(Terms { exclusive: true, ..Terms::NONE }));
+        let (models, selector) = (self.models.clone(), self.selector.clone());
+        Self { name: self.name.clone(), models, selector, running: None, terms, ..*self }
+    }
+
     /// The same job with this request.
     #[must_use]
     pub fn with_gpus(mut self, gpus: GpuRequest) -> Self {

@@ -137,6 +137,11 @@ impl PastJob {
             let cause = format!("the past job {:?} has no submit time", self.submission.job.name);
             return Err(InputError::new("missing_value", cause, "give every past job one"));
         }
+        self.validate_known()
+    }
+
+    /// The same, for a job that may lack its submit time.
+    pub(crate) fn validate_known(&self) -> Result<(), InputError> {
         self.submission.validate()?;
         self.submission.check("wait", Some(self.wait_s), 0.0)?;
         self.submission.check("duration", Some(self.duration_s), 0.0)

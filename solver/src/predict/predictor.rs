@@ -42,7 +42,7 @@ impl Predictor {
         Self::train_on(&timeline::started_in_order(history)?, attributes)
     }
 
-    pub(super) fn train_on(jobs: &[&PastJob], attributes: &[String]) -> Result<Self> {
+    pub(crate) fn train_on(jobs: &[&PastJob], attributes: &[String]) -> Result<Self> {
         if attributes.len() > MAX_ATTRIBUTES {
             let cause = format!("{} extra features are named", attributes.len());
             return Err(InputError::new("limit_exceeded", cause, format!("name at most {MAX_ATTRIBUTES}")).into());
@@ -140,7 +140,7 @@ impl Predictor {
     }
 
     /// Predicts each job's run time when it is submitted, and records the job when it ends.
-    pub(super) fn replay(&mut self, jobs: &[&PastJob]) -> Result<Vec<Option<Estimate>>> {
+    pub(crate) fn replay(&mut self, jobs: &[&PastJob]) -> Result<Vec<Option<Estimate>>> {
         let (keys, events) = (self.keys_of(jobs), timeline::events(jobs));
         // A back end can fail half way, so the work is done on a copy.
         let mut estimators = self.model.estimators.clone();

@@ -61,6 +61,7 @@ impl<'a> Scheduler<'a> {
         seen: impl IntoIterator<Item = (u32, u32)>,
         tuned: Option<&Parameters>,
     ) {
+        self.track_ends(choosers.policy == Policy::Swarm && tuned.is_some_and(Parameters::use_run_times));
         let known = self.floor.shapes.tally(seen);
         self.floor.engine.chooser = choosers.make(&self.floor.engine.room, &known, tuned);
         if matches!(choosers.policy, Policy::Swarm | Policy::Bfe) {

@@ -115,7 +115,7 @@ impl Scheduler<'_> {
     fn places_off(&mut self, node: usize, leaving: &[Candidate]) -> Option<Vec<Choice>> {
         let shapes: Vec<u32> = leaving.iter().map(|candidate| candidate.seat.shape).collect();
         let held = self.close(&[node]);
-        let places = self.floor.find_anywhere(&shapes);
+        let places = self.floor.find_anywhere(&shapes, None);
         self.reopen(held);
         places
     }

@@ -9,9 +9,10 @@ use super::unit::{FULL_RATE, time_for};
 use crate::engine::Engine;
 use crate::engine::finder::Finder;
 use crate::engine::fleet::{Fleet, members};
+use crate::engine::lifetime::Lifetime;
 use crate::engine::room::{NodeRoom, Room};
 use crate::engine::rules::{Bfe, Choice, Chooser, FirstFit};
-use crate::engine::shapes::{Demand, Shapes};
+use crate::engine::shapes::{Demand, Shape, Shapes};
 use crate::model::{Rules, Terms};
 
 /// What an unknown run time counts as, in choosing between speeds.
@@ -145,7 +146,7 @@ impl<'a> Floor<'a> {
 
     /// BFE's cost decides between speeds: the run time, plus the weighted rise in fragmentation.
     fn find_by_speed(&mut self, ask: Ask) -> Option<Vec<Choice>> {
-        let mut found = vec![self.find_anywhere(ask.shapes)?];
+        let mut found = vec![self.find_anywhere(ask.shapes, ask.work_ms)?];
         if !self.speeds_differ() {
             return found.pop();
         }
@@ -156,7 +157,7 @@ impl<'a> Floor<'a> {
                 let models = demand.models.take().unwrap_or_else(|| (0..speeds.len() as u32).collect());
                 demand.models = (demand.count > 0).then(|| models.into_iter().filter(fast_enough).collect());
             });
-            found.extend(self.find_anywhere(&shapes));
+            found.extend(self.find_anywhere(&shapes, ask.work_ms));
         }
         let (fleet, room) = (self.engine.fleet, &self.engine.room);
         found.into_iter().min_by_key(|places| {
@@ -172,9 +173,10 @@ impl<'a> Floor<'a> {
     }
 
     /// Equal workers fit one by one if they fit at all. Mixed ones go largest first, and then by search.
-    pub fn find_anywhere(&mut self, shapes: &[u32]) -> Option<Vec<Choice>> {
+    pub fn find_anywhere(&mut self, shapes: &[u32], work_ms: Option<i64>) -> Option<Vec<Choice>> {
+        let lifetime = Lifetime::from_now(work_ms);
         if let [only] = shapes {
-            return self.engine.choose(self.shapes.get(*only)).map(|place| vec![place]);
+            return self.engine.choose(Shape { lifetime, ..self.shapes.get(*only) }).map(|place| vec![place]);
         }
         if self.least_milli(shapes) > self.free_milli {
             return None;
@@ -183,14 +185,14 @@ impl<'a> Floor<'a> {
         order.sort_by_key(|&at| (Reverse(self.shapes.get(shapes[at]).size()), shapes[at]));
         let sorted: Vec<u32> = order.iter().map(|&at| shapes[at]).collect();
         let mut places = Vec::with_capacity(shapes.len());
-        let fits = sorted
-            .chunk_by(u32::eq)
-            .all(|run| self.engine.place(self.shapes.get(run[0]), run.len() as u32, &mut places).is_ok());
+        let fits = sorted.chunk_by(u32::eq).all(|run| {
+            self.engine.place(Shape { lifetime, ..self.shapes.get(run[0]) }, run.len() as u32, &mut places).is_ok()
+        });
         sorted.iter().zip(&places).for_each(|(&shape, &place)| self.engine.give_back(self.shapes.get(shape), place));
         if !fits {
             // A shape that does not fit by itself settles what the search would give up on.
             let mixed = sorted.first() != sorted.last()
-                && sorted.chunk_by(u32::eq).all(|run| self.find_anywhere(run).is_some());
+                && sorted.chunk_by(u32::eq).all(|run| self.find_anywhere(run, None).is_some());
             match mixed.then(|| backtrack::search(self.engine.fleet, &mut self.engine.room, &self.shapes, &sorted))? {
                 Search::Found(found) => places = found,
                 Search::Impossible => return None,

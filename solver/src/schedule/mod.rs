@@ -6,6 +6,7 @@ mod answer;
 mod backtrack;
 mod choosers;
 mod defragment;
+mod ends;
 mod feeding;
 mod floor;
 mod live;
@@ -84,6 +85,8 @@ pub(crate) struct Scheduler<'a> {
     tenants: Vec<Vec<usize>>,
     /// The nodes whose units' rates are yet to follow a change of neighbours.
     stirred: BTreeSet<usize>,
+    /// The nodes whose expected ends are yet to be worked out again.
+    retimed_nodes: Vec<usize>,
     reservation: Option<Reservation>,
     cooldowns: BTreeMap<usize, preempt::Cooldown>,
     /// The units that lost seats since the last [`Self::carry_out`]. They are in no queue until then.
@@ -113,6 +116,7 @@ impl<'a> Scheduler<'a> {
             growing: BTreeSet::new(),
             tenants: vec![Vec::new(); fleet.len()],
             stirred: BTreeSet::new(),
+            retimed_nodes: Vec::new(),
             reservation: None,
             cooldowns: BTreeMap::new(),
             evicted: BTreeSet::new(),
@@ -225,6 +229,7 @@ impl<'a> Scheduler<'a> {
         if runs {
             self.running.insert((self.units[id].end_ms(), id));
         }
+        self.note_end(id);
         if self.queue.remove(id) {
             self.enqueue(id);
         }
@@ -239,6 +244,7 @@ impl<'a> Scheduler<'a> {
         if !unit.seats.is_empty() {
             self.running.insert((unit.end_ms(), id));
         }
+        self.note_end(id);
     }
 
     /// A unit's rate on the seats that it has now.
@@ -249,9 +255,10 @@ impl<'a> Scheduler<'a> {
         (alone * unit::FULL_RATE / self.slowdown_milli(id)).max(i64::from(!unit.seats.is_empty()))
     }
 
-    /// Brings the ages and the expected ends up to the present.
+    /// Brings the ages, the expected ends and the order up to the present.
     fn catch_up(&mut self) {
         self.repace();
+        self.refresh_ends();
         let (now_ms, ages) = (self.now_ms, self.order == Order::LeastWork);
         while let Some(&(_, id)) =
             self.queue.patient.first().filter(|first| ages && now_ms - first.0 >= self.rules.patience_ms)
@@ -262,6 +269,11 @@ impl<'a> Scheduler<'a> {
         while let Some(&(_, id)) = self.running.first().filter(|first| first.0 <= now_ms) {
             self.expect(id, Some(((now_ms - self.units[id].start_ms) / 2).max(LEAST_OVERRUN_MS)));
         }
+        // Evictions between equals go by work, and so does the choice of who gets the fast GPUs.
+        let by_work = self.rules.preempt_equal
+            || self.floor.speeds_differ()
+            || self.queue.work_matters(self.teams.gpu_capacity_milli());
+        self.queue.order_by_arrival(self.order == Order::LeastWork && !by_work);
     }
 
     /// The next time at which a round could decide differently although no job has come or gone.

@@ -9,6 +9,8 @@ use super::unit::Unit;
 
 /// A unit with no GPU is ranked as if it had this much of one.
 const LEAST_GPU_MILLI: u64 = 100;
+/// A queue is a backlog once it asks for this percentage of the cluster's GPUs.
+const BACKLOG_PERCENT: u64 = 25;
 
 /// The order within one priority and one team.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -18,7 +20,7 @@ pub(crate) enum Order {
     Arrival,
     FewestGpus,
     MostGpus,
-    /// By GPUs times expected run time, with ageing and reservations.
+    /// By GPUs times expected run time while [that pays](Queue::work_matters), with ageing and reservations.
     LeastWork,
 }
 
@@ -28,6 +30,8 @@ pub(super) struct Key {
     /// Set once it has run out of patience: its `queued_ms`.
     pub aged: Reverse<Option<Reverse<i64>>>,
     pub priority: Reverse<i32>,
+    /// Set while arrival counts for more than the rank.
+    arrival_ms: i64,
     pub rank: u64,
     submit_ms: i64,
     pub unit: usize,
@@ -43,7 +47,12 @@ impl Key {
             Order::LeastWork => work_rank(unit, gpu_milli, now_ms),
         };
         let aged = Reverse(is_aged.then_some(Reverse(unit.queued_ms)));
-        Self { aged, priority: Reverse(unit.terms.priority), rank, submit_ms: unit.submit_ms, unit: id }
+        Self { aged, priority: Reverse(unit.terms.priority), arrival_ms: 0, rank, submit_ms: unit.submit_ms, unit: id }
+    }
+
+    /// Whether only their ranks set the order of the two.
+    pub fn is_peer_of(&self, other: &Self) -> bool {
+        (self.priority, self.arrival_ms) == (other.priority, other.arrival_ms)
     }
 
     pub fn is_aged(&self) -> bool {
@@ -59,40 +68,78 @@ pub(super) fn work_rank(unit: &Unit, gpu_milli: u64, now_ms: i64) -> u64 {
     gpu_milli.max(LEAST_GPU_MILLI).saturating_mul(slack_ms.map_or(work_ms, |slack_ms| slack_ms.min(work_ms)) as u64)
 }
 
+#[derive(Clone, Copy)]
+struct Entry {
+    team: usize,
+    key: Key,
+    queued_ms: i64,
+    gpu_milli: u64,
+    has_deadline: bool,
+}
+
 #[derive(Default)]
 pub(super) struct Queue {
     by_team: BTreeMap<usize, BTreeSet<Key>>,
     /// The units that still have patience, by `queued_ms`.
     pub patient: BTreeSet<(i64, usize)>,
-    /// For each unit in the queue, its team, its key and its `queued_ms`.
-    entries: Vec<Option<(usize, Key, i64)>>,
+    entries: Vec<Option<Entry>>,
     pub len: usize,
+    asked_gpu_milli: u64,
+    deadlines: usize,
+    is_by_arrival: bool,
 }
 
 impl Queue {
     pub fn insert(&mut self, unit: &Unit, key: Key) {
+        let (gpu_milli, has_deadline) = (unit.gpu_milli(unit.lacking()), unit.terms.deadline_ms.is_some());
+        self.add(Entry { team: unit.team, key, queued_ms: unit.queued_ms, gpu_milli, has_deadline });
+    }
+
+    fn add(&mut self, entry: Entry) {
+        let key = Key { arrival_ms: if self.is_by_arrival { entry.key.submit_ms } else { 0 }, ..entry.key };
         self.entries.resize(self.entries.len().max(key.unit + 1), None);
-        self.entries[key.unit] = Some((unit.team, key, unit.queued_ms));
-        self.by_team.entry(unit.team).or_default().insert(key);
+        self.entries[key.unit] = Some(Entry { key, ..entry });
+        self.by_team.entry(entry.team).or_default().insert(key);
         if !key.is_aged() {
-            self.patient.insert((unit.queued_ms, key.unit));
+            self.patient.insert((entry.queued_ms, key.unit));
         }
         self.len += 1;
+        self.asked_gpu_milli += entry.gpu_milli;
+        self.deadlines += usize::from(entry.has_deadline);
+    }
+
+    /// Whether the least work should go first. Without a backlog all start soon in any order, and small jobs that
+    /// went first would only break up the room that a large one waits for.
+    pub fn work_matters(&self, cluster_gpu_milli: u64) -> bool {
+        self.deadlines > 0 || self.asked_gpu_milli >= cluster_gpu_milli / 100 * BACKLOG_PERCENT
+    }
+
+    /// Sets whether the earlier arrival goes first, whatever the ranks.
+    pub fn order_by_arrival(&mut self, is_by_arrival: bool) {
+        if std::mem::replace(&mut self.is_by_arrival, is_by_arrival) != is_by_arrival {
+            for entry in Vec::from_iter(self.keys().filter_map(|key| self.entries[key.unit])) {
+                self.remove(entry.key.unit);
+                self.add(entry);
+            }
+        }
     }
 
     /// Says whether the unit was there.
     pub fn remove(&mut self, id: usize) -> bool {
-        let Some((team, key, queued_ms)) = self.entries.get_mut(id).and_then(Option::take) else { return false };
+        let Some(entry) = self.entries.get_mut(id).and_then(Option::take) else { return false };
+        let Entry { team, key, queued_ms, gpu_milli, has_deadline } = entry;
         if self.by_team.get_mut(&team).is_some_and(|keys| keys.remove(&key) && keys.is_empty()) {
             self.by_team.remove(&team);
         }
         self.patient.remove(&(queued_ms, id));
         self.len -= 1;
+        self.asked_gpu_milli -= gpu_milli;
+        self.deadlines -= usize::from(has_deadline);
         true
     }
 
     pub fn key(&self, id: usize) -> Option<Key> {
-        self.entries.get(id).copied().flatten().map(|entry| entry.1)
+        self.entries.get(id).copied().flatten().map(|entry| entry.key)
     }
 
     pub fn keys(&self) -> impl Iterator<Item = &Key> {

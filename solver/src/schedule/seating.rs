@@ -21,6 +21,7 @@ impl Scheduler<'_> {
     pub(super) fn find(&mut self, id: usize, count: usize) -> Option<Vec<Choice>> {
         let shapes = self.next_shapes(id, count);
         self.looks += count;
+        self.refresh_ends();
         self.floor.find(Ask::new(&self.units[id], &shapes))
     }
 
@@ -98,6 +99,9 @@ impl Scheduler<'_> {
             tenants.swap_remove(at);
         }
         self.unbook(seat);
+        if self.room().ends.is_some() {
+            self.retimed_nodes.push(seat.place.node);
+        }
         self.stir(seat.place.node);
         seat
     }

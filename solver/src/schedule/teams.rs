@@ -78,6 +78,10 @@ impl<'a> Teams<'a> {
         }
     }
 
+    pub fn gpu_capacity_milli(&self) -> u64 {
+        self.capacity[0]
+    }
+
     /// The largest part of any resource that a team holds, over its weight. Only the order means anything.
     pub fn dominant_share(&self, team: usize) -> u128 {
         let account = &self.accounts[team];

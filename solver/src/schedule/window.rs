@@ -21,7 +21,7 @@ impl Scheduler<'_> {
     /// A better order for a team's next units of one priority, and the key of the last of them.
     pub(super) fn search_window(&mut self, team: usize, head: Key) -> Result<Option<(Key, Vec<usize>)>> {
         let Some(effort) = self.effort else { return Ok(None) };
-        let peers = self.queue.from(team, head).take_while(|key| key.priority == head.priority);
+        let peers = self.queue.from(team, head).take_while(|key| key.is_peer_of(&head));
         let mut keys: Vec<Key> = peers.take(MOST_LOOKED_AT).copied().collect();
         let chosen: Vec<usize> =
             (0..keys.len()).filter(|&at| self.suits_the_kernel(keys[at].unit)).take(MOST_JOBS).collect();

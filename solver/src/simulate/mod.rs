@@ -33,6 +33,20 @@ const EVENTS_PER_REPORT: usize = 512;
 ///
 /// A job's submit time and true duration are the [`PastJob`]'s; the times in its terms are ignored, but for the deadline.
 pub fn replay(nodes: &[Node], trace: &[PastJob], options: &Options, progress: &dyn Fn(usize)) -> Result<Replay> {
+    let go_on = |ended_jobs| {
+        progress(ended_jobs);
+        true
+    };
+    Ok(replay_while(nodes, trace, options, &go_on)?.expect("nothing stops it"))
+}
+
+/// The same; `None` once `go_on` turns false.
+pub(crate) fn replay_while(
+    nodes: &[Node],
+    trace: &[PastJob],
+    options: &Options,
+    go_on: &dyn Fn(usize) -> bool,
+) -> Result<Option<Replay>> {
     let began = Instant::now();
     validate(trace, options)?;
     let (policy, order) = match options.discipline {
@@ -58,8 +72,8 @@ pub fn replay(nodes: &[Node], trace: &[PastJob], options: &Options, progress: &d
         let Some(now_ms) = run.next_ms().into_iter().chain(submit_ms(to_come.first())).min() else { break };
         let arriving = to_come.split_off(..to_come.partition_point(|arrival| arrival.submit_ms <= now_ms));
         run.advance(now_ms, arriving.unwrap_or_default(), trace)?;
-        if event % EVENTS_PER_REPORT == 0 {
-            progress(run.ended_jobs);
+        if event % EVENTS_PER_REPORT == 0 && !go_on(run.ended_jobs) {
+            return Ok(None);
         }
     }
     run.abandon_the_rest();
@@ -70,7 +84,13 @@ pub fn replay(nodes: &[Node], trace: &[PastJob], options: &Options, progress: &d
         deadlines.zip(&jobs).filter(|(deadline_ms, job)| deadline_ms.is_some() && job.end_ms > *deadline_ms).count();
     let figures =
         Figures { moves: run.moves, missed_deadlines, elapsed: began.elapsed(), ..run.monitor.figures(&jobs) };
-    Ok(Replay { jobs, stretches: run.stretches, cpu_grants: run.cpu_grants, moments: run.monitor.moments, figures })
+    Ok(Some(Replay {
+        jobs,
+        stretches: run.stretches,
+        cpu_grants: run.cpu_grants,
+        moments: run.monitor.moments,
+        figures,
+    }))
 }
 
 fn validate(trace: &[PastJob], options: &Options) -> Result<()> {

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use crate::backend::Backend;
 use crate::model::Rules;
 use crate::options::by_name;
-use crate::{InputError, Policy};
+use crate::{InputError, Parameters, Policy};
 
 /// The settings of one replay.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -22,6 +22,8 @@ pub struct Options {
     pub defragment: bool,
     /// The cluster's rules. `now_ms` and `defragment` are ignored.
     pub rules: Rules,
+    /// The costs that `swarm` places by, in place of the starting ones.
+    pub parameters: Option<Parameters>,
     /// Where the swarm runs.
     pub backend: Backend,
     /// The swarm's seed.

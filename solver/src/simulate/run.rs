@@ -101,7 +101,11 @@ impl<'a> Run<'a> {
         let known = self.live.len();
         arrivals.iter().try_for_each(|arrival| self.submit(arrival, trace))?;
         if known.checked_ilog2() != self.live.len().checked_ilog2() {
-            self.scheduler.learn(self.choosers, self.seen.iter().map(|(&shape, &workers)| (shape, workers)), None);
+            self.scheduler.learn(
+                self.choosers,
+                self.seen.iter().map(|(&shape, &workers)| (shape, workers)),
+                self.options.parameters.as_ref(),
+            );
         }
         while let Some(&Reverse((_, id))) = self.reviews.peek().filter(|review| review.0.0 <= now_ms) {
             self.reviews.pop();

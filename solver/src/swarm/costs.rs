@@ -8,7 +8,7 @@ use super::workload::{Inventory, Workload};
 use crate::engine::finder::Finder;
 use crate::engine::fleet::Fleet;
 use crate::engine::room::Room;
-use crate::engine::rules::tuned::Tuned;
+use crate::engine::rules::tuned::{Tuned, Weights};
 use crate::engine::shapes::Shape;
 
 pub(crate) struct Costs {
@@ -22,11 +22,20 @@ impl Costs {
         Self { inventory: Inventory::new(fleet, &classes), classes }
     }
 
-    /// The starting parameters for these shapes and their numbers of workers.
+    /// The parameters before any tuning, for these shapes and their numbers of workers.
     pub fn untuned(&self, fleet: &Fleet, known: Vec<(Shape, u64)>) -> Parameters {
         let workload = Workload::new(fleet, &self.inventory, known);
-        let weights = start::weights(&self.inventory, &workload, self.classes.gpu_classes.len());
-        Parameters::new(&self.classes, &weights, Order::default())
+        self.parameters(&start::for_departures(&self.inventory, &workload, self.classes.gpu_classes.len()))
+    }
+
+    /// Where a search that fills the cluster starts from.
+    pub(super) fn start_of_fill(&self, fleet: &Fleet, known: Vec<(Shape, u64)>) -> Parameters {
+        let workload = Workload::new(fleet, &self.inventory, known);
+        self.parameters(&start::for_filling(&self.inventory, &workload, self.classes.gpu_classes.len()))
+    }
+
+    pub(super) fn parameters(&self, weights: &Weights) -> Parameters {
+        Parameters::new(&self.classes, weights, Order::default())
     }
 
     pub fn rule(&self, fleet: &Fleet, room: &Room, parameters: &Parameters) -> Tuned<'_> {

@@ -7,7 +7,7 @@ use crate::engine::shapes::Shape;
 use crate::model::WHOLE_GPU_MILLI;
 
 /// What a worker with no GPU is worth, in thousandths of a GPU.
-const CPU_ONLY_WORTH: u32 = 200;
+pub(super) const CPU_ONLY_WORTH: u32 = 200;
 /// What each one left out costs on top, beyond one in [`TOLERATED`]. Starving them would raise GPU allocation.
 pub(super) const STARVED_COST: i64 = 1000;
 const TOLERATED: u64 = 25;

@@ -1,6 +1,7 @@
 //! The particle swarm. A particle is the parameters of a greedy rule, so every particle is a feasible placement.
 
 mod bench_case;
+pub(crate) mod churn;
 mod classes;
 mod costs;
 mod cpu;

@@ -4,13 +4,14 @@ use serde::{Deserialize, Serialize};
 
 use super::classes::{Classes, GpuClass, NodeType};
 use super::order::{COARSEST, Group, MOST_GROUPS, MOST_KEY, Order};
-use super::space::{MOST_BIAS, MOST_PRICE, MOST_WASTE, SCALARS};
+use super::space::{MAX_DEPARTURE_COST, MOST_BIAS, MOST_PRICE, MOST_WASTE, SCALARS};
 use super::workload::Workload;
 use crate::InputError;
-use crate::engine::rules::tuned::{KINDS, LEVELS, Weights};
+use crate::engine::rules::tuned::{Departures, KINDS, LEVELS, Weights};
 
 const FORMAT: &str = "swarmfit-parameters";
-const VERSION: u32 = 1;
+/// Version 2 adds `departures`. Parameters that have none are written as version 1, which older releases read.
+const VERSION: u32 = 2;
 const MOST_BYTES: usize = 1 << 20;
 
 /// What the swarm tunes: the costs by which each job's node is chosen, and the order of a batch.
@@ -20,6 +21,7 @@ pub struct Parameters {
     scalars: [i32; SCALARS.len()],
     prices: Vec<Price>,
     biases: Vec<Bias>,
+    departures: Departures,
     pub(super) order: Order,
 }
 
@@ -53,6 +55,8 @@ struct File {
     weights: std::collections::BTreeMap<String, i32>,
     prices: Vec<Price>,
     biases: Vec<Bias>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    departures: Option<Departures>,
     order_coarseness: u8,
     order: Vec<Key>,
     waste: Vec<i32>,
@@ -74,6 +78,7 @@ impl Parameters {
             scalars: super::space::scalars(weights),
             prices: prices.map(|(gpu, &price)| Price { gpu: gpu.clone(), price }).collect(),
             biases: biases.map(|(node, &by_kind)| Bias { node: node.clone(), by_kind }).collect(),
+            departures: weights.departures,
             order,
         }
     }
@@ -88,6 +93,20 @@ impl Parameters {
         Self { order: Order::default(), ..self.clone() }
     }
 
+    /// Whether they are meant for a cluster on which jobs end.
+    pub(crate) fn expect_departures(&self) -> bool {
+        self.departures != Departures::default()
+    }
+
+    pub(crate) fn use_run_times(&self) -> bool {
+        self.departures.uses_run_times()
+    }
+
+    /// The same, for the kernels that fill a cluster.
+    pub(super) fn without_departures(&self) -> Self {
+        Self { departures: Departures::default(), ..self.clone() }
+    }
+
     /// The weights for a fleet. A class or a type that the parameters do not know costs nothing.
     pub(crate) fn weights(&self, classes: &Classes) -> Weights {
         let price = |class| self.prices.iter().find(|entry| &entry.gpu == class).map_or(0, |entry| entry.price);
@@ -97,6 +116,7 @@ impl Parameters {
             waste: self.waste.clone(),
             prices: classes.gpu_classes.iter().map(price).collect(),
             biases: classes.node_types.iter().flat_map(bias).collect(),
+            departures: self.departures,
             ..Weights::default()
         };
         super::space::set_scalars(&mut weights, &self.scalars);
@@ -107,7 +127,8 @@ impl Parameters {
     pub fn to_json(&self) -> String {
         let file = File {
             format: FORMAT.into(),
-            version: VERSION,
+            version: if self.expect_departures() { VERSION } else { 1 },
+            departures: self.expect_departures().then_some(self.departures),
             weights: SCALARS.iter().map(|scalar| scalar.name.into()).zip(self.scalars).collect(),
             prices: self.prices.clone(),
             biases: self.biases.clone(),
@@ -150,18 +171,26 @@ impl Parameters {
         within("waste", file.waste.iter().copied(), -MOST_WASTE, MOST_WASTE)?;
         within("a price", file.prices.iter().map(|entry| entry.price), -MOST_PRICE, MOST_PRICE)?;
         within("a bias", file.biases.iter().flat_map(|entry| entry.by_kind), -MOST_BIAS, MOST_BIAS)?;
+        let departures = file.departures.unwrap_or_default();
+        within("by_tenants", departures.by_tenants, -MAX_DEPARTURE_COST, MAX_DEPARTURE_COST)?;
+        within("outlast_node", [departures.outlast_node], 0, MAX_DEPARTURE_COST)?;
+        within("outlast_gpu", [departures.outlast_gpu], 0, MAX_DEPARTURE_COST)?;
         within("an order key", file.order.iter().map(|entry| entry.key), -MOST_KEY, MOST_KEY)?;
         within("the number of order keys", [file.order.len() as i32], 0, MOST_GROUPS as i32)?;
         within("order_coarseness", [file.order_coarseness.into()], 0, COARSEST.into())?;
         let mut keys: Vec<_> = file.order.iter().map(|entry| (entry.group, entry.key)).collect();
         keys.sort_unstable();
         let order = Order { coarseness: file.order_coarseness, keys };
-        Ok(Self { waste: file.waste, scalars, prices: file.prices, biases: file.biases, order })
+        Ok(Self { waste: file.waste, scalars, prices: file.prices, biases: file.biases, departures, order })
     }
 }
 
 fn invalid(cause: impl Into<String>) -> InputError {
-    InputError::new("invalid_parameters", cause, "use parameters as `swarmfit solve --save-params` wrote them")
+    InputError::new(
+        "invalid_parameters",
+        cause,
+        "use parameters as `swarmfit tune` or `solve --save-params` wrote them",
+    )
 }
 
 fn parse<T: serde::de::DeserializeOwned>(text: &str) -> Result<T, InputError> {

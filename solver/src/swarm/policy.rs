@@ -51,11 +51,14 @@ pub(crate) fn tune(scene: &Scene, saved: Option<&Parameters>, budget: Budget) ->
     let (policy, Scene { history, waiting, .. }) = (Policy::new(scene), scene);
     let first = &waiting[..budget.options.window.unwrap_or(usize::MAX).min(waiting.len())];
     let past = if history.is_empty() && first.len() >= LEAST_JOBS_TO_TUNE_ON { first } else { history };
-    let start = saved.map_or_else(|| policy.untuned(first), Parameters::unordered);
+    let (past, start) = policy.plan_online(past, first, saved.map(Parameters::unordered));
     let budget =
         budget.keeping_back(SCHEDULING_TIME * (waiting.len() + scene.running.len() + scene.fleet.len()) as u32);
     let found = search::search(|| policy.online_task(past, &start, budget.options.seed), budget)?;
-    Ok(Tuning { parameters: found.parameters.unwrap_or(start), search: found.search, backend: found.backend })
+    // A few jobs with terms are a moment in a cluster's life, and not a cluster to fill.
+    let for_life = (saved.is_none() && past.is_empty()).then(|| policy.costs.untuned(&scene.fleet, scene.known(first)));
+    let parameters = found.parameters.or(for_life).unwrap_or(start);
+    Ok(Tuning { parameters, search: found.search, backend: found.backend })
 }
 
 /// A whole queue, placed under the full rules.
@@ -80,9 +83,20 @@ impl<'a> Policy<'a> {
         Workload::new(&self.scene.fleet, &self.costs.inventory, self.scene.tally(entries))
     }
 
-    /// The starting parameters, given the history, the running jobs and these.
+    /// Where a search starts, given the history, the running jobs and these.
     pub fn untuned(&self, seen: &[Entry]) -> Parameters {
-        self.costs.untuned(&self.scene.fleet, self.scene.known(seen))
+        self.costs.start_of_fill(&self.scene.fleet, self.scene.known(seen))
+    }
+
+    /// The jobs to fill the cluster with, and where that search starts. It would spoil what was tuned on departures.
+    fn plan_online<'e>(
+        &self,
+        past: &'e [Entry<'a>],
+        first: &[Entry],
+        saved: Option<Parameters>,
+    ) -> (&'e [Entry<'a>], Parameters) {
+        let start = saved.unwrap_or_else(|| self.untuned(first));
+        (if start.expect_departures() { &[] } else { past }, start)
     }
 
     fn chooser(&self, room: &Room, parameters: &Parameters) -> Finder<Tuned<'_>> {
@@ -122,9 +136,14 @@ impl<'a> Policy<'a> {
         let queue = self.workload(waiting);
         let untuned = self.untuned(waiting);
         let waste = untuned.weights(&self.costs.classes).waste;
-        let start = saved.cloned().unwrap_or(untuned).regrouped(&queue);
+        let given = saved.cloned().unwrap_or(untuned);
+        let start = given.without_departures().regrouped(&queue);
         // The input's own order mixes the shapes, which often suits costs that were not tuned on this queue.
-        let mut best = self.trial(&queue, start.unordered(), &waste);
+        let mut best = self.trial(&queue, given.unordered(), &waste);
+        if given.expect_departures() {
+            // They leave the cluster fit for what comes next, so only placing more can beat them.
+            best.fitness.tidiness = i64::MAX;
+        }
         let (pass_time, refines) = (began.elapsed(), budget.options.refine > 0);
         let tell = |progress| budget.observer.map_or(ControlFlow::Continue(()), |observer| observer(progress));
         // As much again for each of two more trials, and for the reasons and the figures.
@@ -180,11 +199,11 @@ impl<'a> Policy<'a> {
         let first = &waiting[..window.min(waiting.len())];
         let stands_in = history.is_empty() && saved.is_none() && first.len() >= LEAST_JOBS_TO_TUNE_ON;
         let past = if stands_in { first } else { history };
-        let mut parameters = saved.cloned().unwrap_or_else(|| self.untuned(first));
+        let (past, start) = self.plan_online(past, first, saved.cloned());
         let budget = budget.keeping_back(PLACING_TIME * (waiting.len() + self.scene.fleet.len()) as u32);
-        let found = search::search(|| self.online_task(past, &parameters, budget.options.seed), budget)?;
+        let found = search::search(|| self.online_task(past, &start, budget.options.seed), budget)?;
         let relearns = saved.is_none() && found.parameters.is_none();
-        parameters = found.parameters.unwrap_or(parameters);
+        let mut parameters = found.parameters.unwrap_or(start);
         let learn = |room: &Room, seen: &[Entry]| {
             if relearns {
                 parameters = self.untuned(seen);

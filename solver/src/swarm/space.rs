@@ -10,6 +10,7 @@ pub(super) const WASTE_OFFSETS: usize = 100;
 pub(super) const MOST_WASTE: i32 = 16_000;
 pub(super) const MOST_PRICE: i32 = 16_000;
 pub(super) const MOST_BIAS: i32 = 16_000;
+pub(super) const MAX_DEPARTURE_COST: i32 = 32_000;
 
 /// How far the first particles scatter. Where the order is fixed, more of the gain must come from the waste table.
 const WASTE_SPREAD_ONLINE: i32 = 400;

@@ -3,7 +3,7 @@
 use super::waste;
 use super::workload::{Inventory, Workload};
 use crate::engine::fleet::members;
-use crate::engine::rules::tuned::{CPU_SHIFT, MEMORY_SHIFT, Stranding, WASTED_MILLI, Weights};
+use crate::engine::rules::tuned::{CPU_SHIFT, Departures, MEMORY_SHIFT, Stranding, WASTED_MILLI, Weights};
 use crate::engine::shapes::Shape;
 use crate::model::WHOLE_GPU_MILLI;
 
@@ -17,8 +17,23 @@ const SCARCEST_PRICE: f64 = (512 * WASTED_MILLI) as f64;
 const USUAL_CPU_MILLI: u64 = 8_000;
 const USUAL_MEMORY_MIB: u64 = 32_768;
 
-/// Weights with these many classes' prices, and no biases.
-pub(super) fn weights(inventory: &Inventory, workload: &Workload, classes: usize) -> Weights {
+/// For a cluster on which jobs also end. There a gap is soon refilled, and what makes jobs wait is that no node or GPU
+/// falls idle. So jobs crowd onto busy nodes, stranding counts for less, and prices must outweigh the crowding.
+pub(super) fn for_departures(inventory: &Inventory, workload: &Workload, classes: usize) -> Weights {
+    let filling = for_filling(inventory, workload, classes);
+    Weights {
+        stranding: filling.stranding.map(|charge| Stranding { weight: charge.weight / 4, ..charge }),
+        break_idle: 1500,
+        loose_gpu: 200,
+        loose_cpu: 150,
+        prices: filling.prices.iter().map(|price| 6 * price).collect(),
+        departures: Departures { by_tenants: [2000, 1500, 1000, 500], ..Departures::default() },
+        ..filling
+    }
+}
+
+/// For filling a cluster once: weights with these many classes' prices, and no biases.
+pub(super) fn for_filling(inventory: &Inventory, workload: &Workload, classes: usize) -> Weights {
     let cpu = |percent| per_gpu(workload, percent, |shape| shape.cpu_milli).unwrap_or(USUAL_CPU_MILLI) >> CPU_SHIFT;
     let memory = per_gpu(workload, 50, |shape| shape.memory_mib).unwrap_or(USUAL_MEMORY_MIB) >> MEMORY_SHIFT;
     let charge = |units_per_gpu: u64, weight: i32| Stranding {
@@ -37,7 +52,7 @@ pub(super) fn weights(inventory: &Inventory, workload: &Workload, classes: usize
         loose_gpu: 8,
         loose_cpu: 8,
         prices: prices(inventory, workload, classes),
-        biases: Vec::new(),
+        ..Weights::default()
     }
 }
 

@@ -173,7 +173,7 @@ fn parameters_of_version_1_open_whole() {
 #[test]
 fn damaged_parameters_are_refused() {
     let refusal = |text: &str| Parameters::from_json(text).unwrap_err();
-    assert_eq!(refusal(&VERSION_1.replace("\"version\":1", "\"version\":2")).code, "unsupported_version");
+    assert_eq!(refusal(&VERSION_1.replace("\"version\":1", "\"version\":3")).code, "unsupported_version");
     for (damage, cause) in [
         (VERSION_1[..VERSION_1.len() / 2].to_owned(), "cannot be read"),
         ("{}".to_owned(), "not swarmfit's"),

@@ -8,9 +8,9 @@ mod runs;
 use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
-use swarmfit_solver::InputError;
 use swarmfit_solver::formats::{self, DateOrder, OutputFile, Simulation, Trace, TraceOptions};
 use swarmfit_solver::simulate::{Discipline, Options, RunTimes};
+use swarmfit_solver::{InputError, Policy};
 
 use super::printing::{self, names};
 use super::rules::RuleFlags;
@@ -46,6 +46,9 @@ pub struct Args {
     #[arg(long, value_delimiter = ',', default_value = "swarm",
         help = format!("One policy, or several to compare: {}", names(&Discipline::all())))]
     policy: Vec<Discipline>,
+    /// Parameters from `swarmfit tune`, by which swarm places
+    #[arg(long, value_name = "FILE")]
+    params: Option<PathBuf>,
     /// What the policies are told of run times
     #[arg(long, value_name = "SOURCE", ignore_case = true, default_value = "predicted")]
     run_times: Told,
@@ -118,6 +121,15 @@ impl Args {
             Told::Requested => RunTimes::Requested,
             Told::Oracle => RunTimes::Oracle,
         };
+        if self.params.is_some() && !self.policy.contains(&Discipline::Placing(Policy::Swarm)) {
+            return Err(InputError::new(
+                "invalid_option",
+                "only swarm has parameters to load",
+                "add swarm to --policy",
+            )
+            .into());
+        }
+        options.parameters = self.params.as_ref().map(formats::read_parameters).transpose()?;
         options.shortest_first = self.shortest_first;
         options.defragment = self.defragment;
         options.rules = of_solve.rules;
@@ -137,6 +149,7 @@ impl Args {
     /// The rows and the page. Nothing that is read may be written.
     fn outputs(&self) -> Result<[Option<OutputFile>; 2]> {
         let mut taken: Vec<&Path> = vec![&self.nodes, &self.jobs];
+        taken.extend(self.params.as_deref());
         taken.extend(self.change.file());
         taken.extend(self.rules.paths());
         let out = self.out.as_deref().map(|path| OutputFile::new(path, &taken)).transpose()?;

@@ -45,7 +45,7 @@ pub struct Args {
     /// Past jobs, for online mode to tune on
     #[arg(long, value_name = "FILE")]
     history: Option<PathBuf>,
-    /// Start from parameters that --save-params wrote
+    /// Start from parameters that `swarmfit tune` or --save-params wrote
     #[arg(long, value_name = "FILE")]
     params: Option<PathBuf>,
     /// Save the tuned parameters

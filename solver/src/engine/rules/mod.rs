@@ -82,6 +82,11 @@ pub(crate) trait Rule: Send {
 
     fn node_changed(&mut self, _fleet: &Fleet, _room: &Room, _node: usize) {}
 
+    /// Whether the shape's lifetime can raise an offer above what [`Self::least_key`] gives, which ignores it.
+    fn is_timed(&self, _room: &Room, _shape: Shape) -> bool {
+        false
+    }
+
     /// The least key among these lanes of a block, which all have the CPU and the main memory.
     #[inline(always)]
     #[expect(clippy::too_many_arguments, reason = "the innermost loop passes everything in registers")]

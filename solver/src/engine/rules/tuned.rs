@@ -3,10 +3,12 @@
 //! A thousandth of a GPU that is sure to go unused costs [`WASTED_MILLI`].
 
 use fearless_simd::{i32x16, mask32x16, prelude::*};
+use serde::{Deserialize, Serialize};
 
 use super::{KEY_NODES, MOST_COST, NO_KEY, NODE_BITS, Offer, Rule};
 use crate::engine::board::{LANES, Lanes};
 use crate::engine::fleet::{Fleet, GpuSet, members};
+use crate::engine::lifetime::Lifetime;
 use crate::engine::room::Room;
 use crate::engine::shapes::{Demand, Shape};
 use crate::model::WHOLE_GPU_MILLI;
@@ -18,7 +20,7 @@ pub(crate) const KINDS: usize = 4;
 /// CPU and main memory are costed in these coarser units, capped at 16 bits, so that no product overflows.
 pub(crate) const CPU_SHIFT: u32 = 5;
 pub(crate) const MEMORY_SHIFT: u32 = 6;
-const MOST_UNITS: i32 = 0xffff;
+pub(crate) const MAX_UNITS: i32 = 0xffff;
 /// The GPUs' part of a cost is clamped to plus or minus this, to share a word with the level left.
 const MOST_GPU_COST: i32 = 0x7ffe;
 /// The most memory for remembered GPU offers. Demands beyond it share their places.
@@ -49,8 +51,43 @@ impl Stranding {
     }
 
     #[inline(always)]
-    fn costs<S: Simd>(self, total_milli: i32x16<S>, units: i32x16<S>) -> i32x16<S> {
+    pub fn costs<S: Simd>(self, total_milli: i32x16<S>, units: i32x16<S>) -> i32x16<S> {
         (total_milli - ((units * self.ratio) >> 8)).max(0) * self.weight
+    }
+}
+
+/// Nodes with this many workers or more are all as unlikely to fall idle soon.
+pub(crate) const TENANT_COUNTS: usize = 4;
+
+/// The costs that matter only where jobs end. They let nodes and GPUs fall idle, for the jobs that need them whole.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Departures {
+    /// The cost of joining this many workers on a node of eight GPUs.
+    pub by_tenants: [i32; TENANT_COUNTS],
+    /// The cost of running on after all the other jobs of a node of eight GPUs, and of a shared GPU. Never negative.
+    pub outlast_node: i32,
+    pub outlast_gpu: i32,
+}
+
+impl Departures {
+    pub fn uses_run_times(&self) -> bool {
+        self.outlast_node > 0 || self.outlast_gpu > 0
+    }
+
+    #[inline(always)]
+    pub fn among(&self, tenants: u32, gpus: i32) -> i32 {
+        (self.by_tenants.get(tenants as usize).unwrap_or(&0) * gpus) >> 3
+    }
+
+    #[inline(always)]
+    pub fn on_node(&self, lifetime: Lifetime, expected_end: i32, gpus: i32) -> i32 {
+        (lifetime.outlasts(expected_end) * ((self.outlast_node * gpus) >> 3)) >> 8
+    }
+
+    #[inline(always)]
+    pub fn on_gpu(&self, lifetime: Lifetime, expected_end: i32) -> i32 {
+        (lifetime.outlasts(expected_end) * self.outlast_gpu) >> 8
     }
 }
 
@@ -70,11 +107,13 @@ pub(crate) struct Weights {
     pub prices: Vec<i32>,
     /// For each type of node, a cost for each of the [`KINDS`].
     pub biases: Vec<i32>,
+    /// All zero in a search that fills a cluster, whose kernels leave them out.
+    pub departures: Departures,
 }
 
 impl Weights {
     #[inline(always)]
-    fn stranded(&self, total_milli: i32, cpu_milli: i32, memory_mib: i32) -> i32 {
+    pub fn stranded(&self, total_milli: i32, cpu_milli: i32, memory_mib: i32) -> i32 {
         let (cpu, memory) = (units(cpu_milli, CPU_SHIFT), units(memory_mib, MEMORY_SHIFT));
         let [mild, severe, by_memory] = self.stranding;
         (mild.cost(total_milli, cpu) + severe.cost(total_milli, cpu) + by_memory.cost(total_milli, memory)) >> 8
@@ -82,8 +121,8 @@ impl Weights {
 }
 
 #[inline(always)]
-fn units(amount: i32, shift: u32) -> i32 {
-    (amount.max(0) >> shift).min(MOST_UNITS)
+pub(crate) fn units(amount: i32, shift: u32) -> i32 {
+    (amount.max(0) >> shift).min(MAX_UNITS)
 }
 
 /// Which price applies to each GPU, and which biases to each node.
@@ -115,8 +154,8 @@ pub(crate) struct Tuned<'a> {
     pub weights: Weights,
     tags: &'a Tags,
     total_milli: Vec<i32>,
-    /// Each node's stranding cost now.
-    stranded: Vec<[i32; LANES]>,
+    /// What any job gains on each node: its stranding cost now, less the cost of joining its tenants.
+    rebates: Vec<[i32; LANES]>,
     columns: Vec<Column>,
     most_columns: usize,
 }
@@ -128,7 +167,7 @@ impl<'a> Tuned<'a> {
             weights,
             tags,
             total_milli: vec![0; fleet.len()],
-            stranded: vec![[0; LANES]; blocks],
+            rebates: vec![[0; LANES]; blocks],
             columns: Vec::new(),
             most_columns: CACHE_BYTES / (size_of::<Column>() + blocks * size_of::<Quotes>()),
         };
@@ -143,17 +182,23 @@ impl<'a> Tuned<'a> {
 
     /// The GPUs for a demand, their cost, and the level that they lose in all.
     #[inline(always)]
-    fn pick(&self, fleet: &Fleet, room: &Room, node: usize, demand: &Demand) -> Option<(GpuSet, i32, i32)> {
+    fn pick(&self, fleet: &Fleet, room: &Room, node: usize, shape: Shape) -> Option<(GpuSet, i32, i32)> {
+        let demand = shape.demand;
         if demand.count == 0 {
             return Some((0, 0, 0));
         }
         let range = fleet.gpu_range(node);
+        let (first, ends) =
+            (range.start, room.ends.as_deref().filter(|_| shape.lifetime.is_known() && demand.shares()));
         let (slots, cards, classes) =
             (&room.slots[range.clone()], &fleet.cards[range.clone()], &self.tags.card_class[range]);
         let waste: &[i32; LEVELS] = self.weights.waste.as_slice().try_into().expect("a cost for each level");
         let cost = |gpu: usize, lost: u16| {
             let (level, price) = (usize::from(slots[gpu].level), self.weights.prices[usize::from(classes[gpu])]);
-            waste[level - usize::from(lost)] - waste[level] + ((price * i32::from(lost)) >> 10)
+            let outlasting = ends.map_or(0, |ends| {
+                self.weights.departures.on_gpu(shape.lifetime, ends.seconds_until(ends.gpus_ms[first + gpu]))
+            });
+            waste[level - usize::from(lost)] - waste[level] + ((price * i32::from(lost)) >> 10) + outlasting
         };
         // The loops are written to compile without branches on the levels, which no predictor guesses.
         let (mut roomy, mut idle): (GpuSet, GpuSet) = (0, 0);
@@ -191,14 +236,14 @@ impl<'a> Tuned<'a> {
 
     /// The part of an offer that does not depend on CPU and memory, and the level left on the node.
     #[inline(always)]
-    fn quote(&self, fleet: &Fleet, room: &Room, node: usize, demand: &Demand) -> Option<(Offer, i32)> {
-        let (gpus, mut cost, lost) = self.pick(fleet, room, node, demand)?;
+    fn quote(&self, fleet: &Fleet, room: &Room, node: usize, shape: Shape) -> Option<(Offer, i32)> {
+        let (gpus, mut cost, lost) = self.pick(fleet, room, node, shape)?;
         let (cards, total_milli) = (fleet.gpu_range(node).len() as i32, self.total_milli[node]);
         if lost > 0 && total_milli == cards * WHOLE_GPU_MILLI as i32 {
             cost += (self.weights.break_idle * cards) >> 3;
         }
         cost += ((total_milli - lost) * self.weights.loose_gpu) >> 10;
-        cost += self.weights.biases[usize::from(self.tags.node_type[node]) * KINDS + kind(demand)];
+        cost += self.weights.biases[usize::from(self.tags.node_type[node]) * KINDS + kind(shape.demand)];
         Some((Offer { cost: cost.clamp(-MOST_GPU_COST, MOST_GPU_COST), gpus }, total_milli - lost))
     }
 
@@ -210,7 +255,7 @@ impl<'a> Tuned<'a> {
         if self.columns.get(place).is_none_or(|column| column.owners.is_empty()) {
             self.columns.resize_with(self.columns.len().max(place + 1), Column::default);
             let blank = Quotes { offers: [NO_KEY; LANES], stamps: [0; LANES] };
-            let blocks = self.stranded.len();
+            let blocks = self.rebates.len();
             self.columns[place] = Column { owners: vec![demand; blocks], blocks: vec![blank; blocks] };
         }
         let column = &mut self.columns[place];
@@ -225,26 +270,36 @@ impl<'a> Tuned<'a> {
 impl Rule for Tuned<'_> {
     #[inline]
     fn offer(&self, fleet: &Fleet, room: &Room, node: usize, shape: Shape) -> Option<Offer> {
-        let (offer, total_milli) = self.quote(fleet, room, node, shape.demand)?;
+        let (offer, total_milli) = self.quote(fleet, room, node, shape)?;
         let (cpu_milli, memory_mib) =
             (room.cpu_milli[node] - shape.cpu_milli, room.memory_mib[node] - shape.memory_mib);
-        let cost = offer.cost + self.weights.stranded(total_milli, cpu_milli, memory_mib)
-            - self.stranded[node / LANES][node % LANES]
+        let outlasting = room.ends.as_deref().map_or(0, |ends| {
+            let (end, gpus) = (ends.seconds_until(ends.nodes_ms[node]), fleet.gpu_range(node).len() as i32);
+            self.weights.departures.on_node(shape.lifetime, end, gpus)
+        });
+        let cost = offer.cost + outlasting + self.weights.stranded(total_milli, cpu_milli, memory_mib)
+            - self.rebates[node / LANES][node % LANES]
             + ((units(cpu_milli, CPU_SHIFT) * self.weights.loose_cpu) >> 10);
         Some(Offer { cost: cost.clamp(-MOST_COST, MOST_COST), ..offer })
     }
 
     #[inline]
     fn gpus(&self, fleet: &Fleet, room: &Room, node: usize, shape: Shape) -> GpuSet {
-        self.pick(fleet, room, node, shape.demand).expect("the shape fits").0
+        self.pick(fleet, room, node, shape).expect("the shape fits").0
     }
 
     #[inline]
     fn node_changed(&mut self, fleet: &Fleet, room: &Room, node: usize) {
         let total_milli = room.slots_of(fleet, node).iter().map(|slot| i32::from(slot.level)).sum();
         self.total_milli[node] = total_milli;
-        self.stranded[node / LANES][node % LANES] =
-            self.weights.stranded(total_milli, room.cpu_milli[node], room.memory_mib[node]);
+        self.rebates[node / LANES][node % LANES] =
+            self.weights.stranded(total_milli, room.cpu_milli[node], room.memory_mib[node])
+                - self.weights.departures.among(room.tenants[node], fleet.gpu_range(node).len() as i32);
+    }
+
+    #[inline]
+    fn is_timed(&self, room: &Room, shape: Shape) -> bool {
+        room.ends.is_some() && shape.lifetime.is_known()
     }
 
     #[inline(always)]
@@ -259,12 +314,12 @@ impl Rule for Tuned<'_> {
         lanes: u64,
     ) -> i32 {
         let load = |values: &[i32; LANES]| i32x16::load_array_ref(simd, values);
-        let place = self.recall(shape.demand_id, block);
+        let (place, shape) = (self.recall(shape.demand_id, block), Shape { lifetime: Lifetime::unknown(0), ..shape });
         let stale = load(&self.columns[place].blocks[block].stamps).simd_ne(load(&nodes.stamp)).to_bitmask();
         for lane in members(lanes & stale) {
             let node = block * LANES + lane;
             let matches = fleet.carries(node, &shape.demand.labels);
-            let quote = if matches { self.quote(fleet, room, node, shape.demand) } else { None };
+            let quote = if matches { self.quote(fleet, room, node, shape) } else { None };
             let quotes = &mut self.columns[place].blocks[block];
             quotes.offers[lane] = quote.map_or(NO_KEY, |(offer, total_milli)| offer.cost << 16 | total_milli);
             quotes.stamps[lane] = nodes.stamp[lane];
@@ -272,11 +327,11 @@ impl Rule for Tuned<'_> {
 
         let offers = load(&self.columns[place].blocks[block].offers);
         let total = offers & 0xffff;
-        let cpu = ((load(&nodes.cpu_milli) - shape.cpu_milli).max(0) >> CPU_SHIFT).min(MOST_UNITS);
-        let memory = ((load(&nodes.memory_mib) - shape.memory_mib).max(0) >> MEMORY_SHIFT).min(MOST_UNITS);
+        let cpu = ((load(&nodes.cpu_milli) - shape.cpu_milli).max(0) >> CPU_SHIFT).min(MAX_UNITS);
+        let memory = ((load(&nodes.memory_mib) - shape.memory_mib).max(0) >> MEMORY_SHIFT).min(MAX_UNITS);
         let [mild, severe, by_memory] = self.weights.stranding;
         let stranded = (mild.costs(total, cpu) + severe.costs(total, cpu) + by_memory.costs(total, memory)) >> 8;
-        let costs = (offers >> 16) + stranded - load(&self.stranded[block]) + ((cpu * self.weights.loose_cpu) >> 10);
+        let costs = (offers >> 16) + stranded - load(&self.rebates[block]) + ((cpu * self.weights.loose_cpu) >> 10);
         let positions = load(&std::array::from_fn(|lane| lane as i32)) + (block * LANES % KEY_NODES) as i32;
         let keys = (costs.max(-MOST_COST).min(MOST_COST) + MOST_COST) << NODE_BITS | positions;
         let fitting = mask32x16::from_bitmask(simd, lanes) & offers.simd_ne(NO_KEY);

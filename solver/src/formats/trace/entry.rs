@@ -27,6 +27,8 @@ pub(super) const ABSENT_FEATURE: &str = "the model's feature";
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Purpose {
     History,
+    /// A history that may lack times and durations.
+    Tune,
     Predict,
 }
 
@@ -106,7 +108,7 @@ fn for_each_row(
         if rows > MAX_ROWS {
             return Err(row.error(None, too_many("rows", MAX_ROWS)));
         }
-        if purpose == Purpose::History && last_timing.is_some_and(|column| row.verbatim(column).is_none()) {
+        if purpose != Purpose::Predict && last_timing.is_some_and(|column| row.verbatim(column).is_none()) {
             let remedy = "complete the row, and check that the file is not cut short";
             return Err(row.error(last_timing, InputError::new("missing_value", "the row ends too soon", remedy)));
         }

@@ -14,6 +14,7 @@ mod sacct_layout;
 pub(super) mod schema;
 #[cfg(test)]
 mod tests;
+mod tuning;
 
 use std::path::Path;
 
@@ -23,6 +24,7 @@ pub use present::{Simulation, read_simulation};
 pub use replay::{Trace, read_replay};
 pub use request::PredictionRequest;
 pub(super) use sacct::scaled;
+pub use tuning::read_tuning;
 
 use super::Loaded;
 use super::date::{AMBIGUOUS_DATE, DateOrder};
@@ -99,7 +101,7 @@ fn list_in(source: &Source, purpose: Purpose) -> Result<List<'_>> {
     let mut list = Json::parse(source)?;
     if list.is_object() {
         let [jobs, history, _, _] = list.members(["jobs", "history", "nodes", "options"])?;
-        list = history.filter(|_| purpose == Purpose::History).or(jobs).ok_or_else(|| list.missing("jobs"))?;
+        list = history.filter(|_| purpose != Purpose::Predict).or(jobs).ok_or_else(|| list.missing("jobs"))?;
     }
     Ok(List::Json(list))
 }

@@ -3,8 +3,9 @@
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
+use super::TraceOptions;
 use super::replay::{self, Trace};
-use super::{TraceOptions, sacct_layout};
+use super::sacct_layout::{self, PARTITION};
 use crate::Result;
 use crate::formats::imported::{self, Input, Scheduler, Snapshot};
 use crate::formats::json::Json;
@@ -19,7 +20,6 @@ use crate::predict::{PastJob, Submission};
 
 /// The queue arrives this long after the running jobs, so that they have their nodes back first.
 const HEAD_START_MS: i64 = 1000;
-const PARTITION: &str = "Partition";
 
 /// A cluster, and the jobs to replay on it.
 #[derive(Debug, Clone)]
@@ -47,7 +47,7 @@ pub fn read_simulation(
         (Input::Ours(both), None) if !is_snapshot(&both) => (imported::our_nodes(&both, &mut warnings)?, both, false),
         (nodes, Some(Input::Ours(jobs))) if !is_snapshot(&jobs) => (nodes.nodes(&mut warnings)?, jobs, false),
         (nodes, Some(Input::Slurm(jobs, Layout::Sacct))) => {
-            let has_partitions = is_slurm(&nodes) && sacct_layout::has_column(&jobs.text, PARTITION);
+            let has_partitions = is_slurm(&nodes) && sacct_layout::has_partitions(&jobs.text);
             (nodes.nodes(&mut warnings)?, jobs, has_partitions)
         }
         (nodes, jobs) => {
@@ -84,7 +84,7 @@ fn is_snapshot(source: &Source) -> bool {
 }
 
 /// Gives each job of `sacct` its partition's label. The trace's reader has put the names in lower case.
-fn keep_to_partitions(jobs: &mut [PastJob], nodes: &[Node]) -> Vec<String> {
+pub(super) fn keep_to_partitions(jobs: &mut [PastJob], nodes: &[Node]) -> Vec<String> {
     let labels: HashMap<String, _> =
         nodes.iter().flat_map(|node| &node.labels).map(|label| (label.0.to_lowercase(), label)).collect();
     let mut notes = Notes::default();

@@ -28,10 +28,12 @@ pub(super) fn make_table(text: &mut String) {
     *text = table;
 }
 
-/// Whether `sacct`'s header has this title.
-pub(super) fn has_column(text: &str, title: &str) -> bool {
+pub(super) const PARTITION: &str = "Partition";
+
+/// Whether `sacct`'s header has the title [`PARTITION`].
+pub(super) fn has_partitions(text: &str) -> bool {
     let header = text.lines().find(|line| line.contains("JobID"));
-    header.is_some_and(|header| header.split(['|', ' ']).any(|word| word == title))
+    header.is_some_and(|header| header.split(['|', ' ']).any(|word| word == PARTITION))
 }
 
 /// Slurm pads by bytes, so a name outside ASCII still fills exactly its width.
