@@ -1,273 +1,202 @@
-// Decodes and scores particles, one block for each: the twin of solver/src/engine/rules/tuned.rs.
+// Decodes and scores particles, one warp for each. solver/src/swarm/image.rs describes the task's tables.
 //
-// Node n belongs to thread n % THREADS, which alone reads and writes it, so a job needs one barrier. A thread
-// sifts its nodes by one word of shared memory each, and scores only those that pass.
+// A shape remembers a lower bound on its key in each block of 32 nodes. When it comes again, it scores the nodes that
+// have changed since, and then opens a block only while that block's bound beats the best key so far.
+//
+// Node n belongs to lane n % 32, and the bounds of a page of four blocks to the lane of that number. No word of
+// `state` is touched by two lanes, so they meet only in `bounds`, in shared memory.
 #include "common.cuh"
 
 // solver/src/swarm/gpu.rs and image.rs describe these, and the buffers.
 struct Args {
     u32 particles, step, stream, first_particle, wave_particles, first_stage, end_stage;
-    u32 dimensions, axes_at, nodes, gpus, workers, groups, first_price, first_bias, first_key, cpu_only_due;
-    u32 waste_at, nodes_at, cards_at, shapes_at, workers_at, groups_at;
+    u32 dimensions, axes_at, pages, slots, memos, workers, groups, first_price, first_bias, first_key, cpu_only_due;
+    u32 waste_at, hardware_at, nodes_at, slots_at, shapes_at, workers_at, groups_at;
 };
 
 #include "swarm_motion.cuh"
 
-constexpr u32 MOST_NODES = 2048, NODE_BITS = 11, MOST_GROUPS = 256, KINDS = 4;
-constexpr int WHOLE = 1000, MOST_WASTE = 16000, MOST_GPU_COST = 0x7ffe, MOST_COST = (1 << 19) - 2;
-constexpr int NO_KEY = 0x7fffffff, STARVED_COST = 1000;
-constexpr u32 CPU_SHIFT = 5, MEMORY_SHIFT = 6;
-// A sieve word is: AWAKE, the free CPU roughly, and 16 bits of reach.
-constexpr u32 AWAKE = 1u << 31, SIEVE_CPU = 0x7fff0000, SIEVE_REACH = 0xffff;
-// Where a particle's scalars lie.
-enum { STRANDING = 100, BREAK_IDLE = 106, LOOSE_GPU, LOOSE_CPU };
+#include "swarm_cost.cuh"
+#include "swarm_nodes.cuh"
 
-struct Shape {
-    int cpu, memory, count, kind, share, gpu_memory;
-    u32 node_row, model_row, worth;
-};
+constexpr u32 MAX_NODES = 1 << NODE_BITS, MAX_BLOCKS = MAX_NODES / WARP_LANES, MAX_GROUPS = 256;
+constexpr u32 PAGE_BLOCKS = 4, PAGE_NODES = PAGE_BLOCKS * WARP_LANES;
+constexpr int STARVED_COST = 1000;
+// A node's stamp says when it last changed. An untouched twin sleeps: it loses every tie to the node before it.
+enum { ASLEEP, UNTOUCHED, FIRST_STAMP };
+// A measure is a stamp, some CPU and some GPUs, roughly, each under a guard bit. The sieve holds what each node's
+// measure lacks of the largest, so that adding a job's sets a guard wherever the node falls short.
+constexpr u32 GUARDS = 0x80008080u, LARGEST = ~GUARDS;
 
-struct Slot {
-    int level, share, memory;
-};
+__device__ __forceinline__ u32 measure(u32 stamp, Summary free) {
+    return stamp << 16 | clamp(free.cpu >> 9, 0, 127) << 8 | (free.idle > 0 ? 63 + free.idle : free.largest_share >> 4);
+}
 
-// The GPUs' cost and the level that they lose; no cost if there are too few.
-struct Pick {
-    int cost, lost;
-};
+__device__ __forceinline__ u32 block_of(int key) { return u32(key) % MAX_NODES / WARP_LANES; }
 
-__device__ __forceinline__ int units(int amount, u32 shift) { return min(max(amount, 0) >> shift, 0xffff); }
+// A group's turn: how many have a lower key, or the same key and a lower index.
+__device__ __forceinline__ u32 rank(const Args& args, const int* position, u32 group) {
+    const int* keys = position + args.first_key;
+    u32 before = 0;
+    for (u32 other = 0; other < args.groups; other++) {
+        if (other != group) before += keys[other] < keys[group] || (keys[other] == keys[group] && other < group);
+    }
+    return before;
+}
 
-__device__ __forceinline__ u32 sieve_word(int cpu, int reach) { return min(max(cpu, 0) >> 7, 0x7fff) << 16 | reach; }
+template <bool ANY_SLOTS> struct Search {
+    const Nodes<ANY_SLOTS>& nodes;
+    // For each page and lane, the words of that lane's four nodes.
+    uint4* sieve;
+    int* bounds;
+    // The latest stamp in the page of this lane's number.
+    int page_stamp;
+    // The GPU that this lane's best node would give.
+    u32 gpu;
 
-struct Decoder {
-    const Args& args;
-    const u32* __restrict__ task;
-    const int* __restrict__ position;
-    // For each node: free CPU, free memory, the sum of its levels, its stranding cost, its saved sieve word.
-    int* nodes;
-    // For each GPU: level | free share << 16, and free memory.
-    int* slots;
-    const int* waste;
-    u32* sieve;
-
-    __device__ __forceinline__ Shape shape(u32 id) const {
-        const u32* at = task + args.shapes_at + 8 * id;
-        return {int(at[0]), int(at[1]), int(at[2] & 255), int(at[2] >> 8), int(at[3]), int(at[4]), at[5], at[6], at[7]};
+    __device__ __forceinline__ u32& sieve_of(u32 node) const {
+        return reinterpret_cast<u32*>(sieve + node / PAGE_NODES * WARP_LANES + threadIdx.x)[node / WARP_LANES % PAGE_BLOCKS];
     }
 
-    __device__ __forceinline__ bool in_row(u32 row, u32 item) const {
-        return row == 0 || (task[row + item / 32] >> item % 32 & 1);
-    }
-
-    __device__ __forceinline__ u32 fixed(u32 node) const { return task[args.nodes_at + 3 * node]; }
-
-    __device__ __forceinline__ int card_memory(u32 gpu) const { return task[args.cards_at + 4 * gpu] & 0xffffff; }
-
-    __device__ __forceinline__ int stranded(int total, int cpu, int memory) const {
-        int sum = 0;
-#pragma unroll
-        for (u32 charge = 0; charge < 3; charge++) {
-            int free = charge < 2 ? units(cpu, CPU_SHIFT) : units(memory, MEMORY_SHIFT);
-            sum += max(total - (free * position[STRANDING + 2 * charge] >> 8), 0) * position[STRANDING + 2 * charge + 1];
+    // A bit for each block in which this lane's node has changed from stamp `since` on, and may have room.
+    __device__ __forceinline__ u64 sift(const Job& job, u32 since) const {
+        u32 need = measure(since, {job.cpu, job.kind == SHARE ? 0 : job.count, job.share});
+        u64 passed = 0;
+        for (u32 pages = __ballot_sync(ALL_LANES, page_stamp >= int(since)); pages != 0;) {
+            u32 page = 31 - __clz(pages);
+            pages ^= 1u << page;
+            uint4 words = sieve[page * WARP_LANES + threadIdx.x];
+            auto bit = [&](u32 word, u32 place) { return (word + need) & GUARDS ? 0 : place; };
+            u32 bits = bit(words.x, 1) + bit(words.y, 2) + bit(words.z, 4) + bit(words.w, 8);
+            passed |= u64(bits) << page * PAGE_BLOCKS;
         }
-        return sum >> 8;
+        return passed;
     }
 
-    // What a GPU would have left; a negative level if the shape does not fit. Whatever is unused is never loaded.
-    __device__ __forceinline__ Slot after(u32 gpu, const Shape& job) const {
-        int word = slots[2 * gpu], share = (word >> 16) - job.share;
-        if (job.gpu_memory == 0 || job.share == WHOLE) {
-            return {(word & 0xffff) - job.share, share, slots[2 * gpu + 1] - job.share * card_memory(gpu)};
+    // Scores this lane's nodes in these blocks, and gives the warp's least key. Every other key lowers its block's bound.
+    __device__ __forceinline__ int score_changed(const Job& job, u64 blocks) {
+        int own = NO_KEY;
+        for (; blocks != 0; blocks &= blocks - 1) {
+            u32 offered = 0;
+            int key = nodes.key((__ffsll(blocks) - 1) * WARP_LANES + threadIdx.x, job, offered), loser = max(key, own);
+            if (key < own) own = key, gpu = offered;
+            if (loser != NO_KEY) atomicMin(&bounds[block_of(loser)], loser);
         }
-        int memory = slots[2 * gpu + 1] - WHOLE * job.gpu_memory;
-        return {memory < 0 ? -1 : min(share, memory / max(card_memory(gpu), 1)), share, memory};
+        int best = __reduce_min_sync(ALL_LANES, own);
+        if (own != best && own != NO_KEY) atomicMin(&bounds[block_of(own)], own);
+        return best;
     }
 
-    __device__ __forceinline__ Pick price(u32 gpu, const Shape& job) const {
-        int level = slots[2 * gpu] & 0xffff, left = after(gpu, job).level;
-        if (left < 0) return {NO_KEY, 0};
-        const u32* card = task + args.cards_at + 4 * gpu;
-        if (job.gpu_memory > card_memory(gpu) || !in_row(job.model_row, card[1])) return {NO_KEY, 0};
-        return {waste[left] - waste[level] + (position[args.first_price + (card[0] >> 24)] * (level - left) >> 10), level - left};
+    // Brings in what the shape knew of this lane's page. That comes last, since the memo is slow to load.
+    __device__ __forceinline__ void lower_page(int4 known) const {
+        int* own = bounds + PAGE_BLOCKS * threadIdx.x;
+        atomicMin(own, known.x), atomicMin(own + 1, known.y), atomicMin(own + 2, known.z), atomicMin(own + 3, known.w);
     }
 
-    __device__ __forceinline__ void take_gpu(u32 gpu, const Shape& job) const {
-        Slot left = after(gpu, job);
-        slots[2 * gpu] = left.level | left.share << 16;
-        slots[2 * gpu + 1] = left.memory;
-    }
-
-    // One GPU: the cheapest. Several: those already in use, then idle ones.
-    template <bool TAKE> __device__ __forceinline__ Pick pick(u32 node, const Shape& job) const {
-        u32 first = fixed(node) & 0xffff, end = first + (fixed(node) >> 16 & 255);
-        if (job.count == 1) {
-            Pick best = {NO_KEY, 0};
-            u32 best_gpu = first;
-            for (u32 gpu = first; gpu < end; gpu++) {
-                Pick one = price(gpu, job);
-                if (one.cost < best.cost) best = one, best_gpu = gpu;
-            }
-            if (TAKE) take_gpu(best_gpu, job);
-            return best;
-        }
-        Pick all = {0, 0};
-        int wanted = job.count;
-        for (u32 idle = job.share == WHOLE; idle < 2; idle++) {
-            for (u32 gpu = first; gpu < end && wanted > 0; gpu++) {
-                Pick one = price(gpu, job);
-                if (one.cost == NO_KEY || ((slots[2 * gpu] & 0xffff) == WHOLE) != idle) continue;
-                all = {all.cost + one.cost, all.lost + one.lost};
-                wanted--;
-                if (TAKE) take_gpu(gpu, job);
+    // Improves on `best` until no bound beats it. The winner stays out of the bounds, since it is about to change.
+    // Bound b is lane b % 32's alone here.
+    __device__ __forceinline__ int open_blocks(const Job& job, u64 eligible, int best) {
+        while (true) {
+            int least = __reduce_min_sync(ALL_LANES, min(bounds[threadIdx.x], bounds[threadIdx.x + WARP_LANES]));
+            if (least >= best) return best;
+            u32 block = block_of(least), offered = 0;
+            int key = eligible >> block & 1 ? nodes.key(block * WARP_LANES + threadIdx.x, job, offered) : NO_KEY;
+            int found = __reduce_min_sync(ALL_LANES, key), bound = found;
+            if (found <= best) bound = __reduce_min_sync(ALL_LANES, key == found ? NO_KEY : key);
+            if (threadIdx.x == block % WARP_LANES) bounds[block] = bound;
+            if (found < best) {
+                if (threadIdx.x == block_of(best) % WARP_LANES) bounds[block_of(best)] = min(bounds[block_of(best)], best);
+                best = found, gpu = offered;
             }
         }
-        return wanted == 0 ? all : Pick{NO_KEY, 0};
     }
 
-    __device__ __forceinline__ int key(u32 node, const Shape& job) const {
-        const int* own = nodes + 5 * node;
-        int cpu = own[0] - job.cpu, memory = own[1] - job.memory, total = own[2];
-        if (cpu < 0 || memory < 0 || !in_row(job.node_row, node)) return NO_KEY;
-        Pick gpus = pick<false>(node, job);
-        if (gpus.cost == NO_KEY) return NO_KEY;
-        int cards = fixed(node) >> 16 & 255, cost = gpus.cost;
-        if (gpus.lost > 0 && total == cards * WHOLE) cost += position[BREAK_IDLE] * cards >> 3;
-        cost += (total - gpus.lost) * position[LOOSE_GPU] >> 10;
-        cost += position[args.first_bias + (fixed(node) >> 24 & 127) * KINDS + job.kind];
-        cost = clamp(cost, -MOST_GPU_COST, MOST_GPU_COST) + stranded(total - gpus.lost, cpu, memory) - own[3];
-        cost += units(cpu, CPU_SHIFT) * position[LOOSE_CPU] >> 10;
-        return (clamp(cost, -MOST_COST, MOST_COST) + MOST_COST) << NODE_BITS | node;
-    }
-
-    // The least key among this thread's nodes. Sifting first keeps the lanes of a warp busy together.
-    __device__ __forceinline__ int least_key(const Shape& job) const {
-        u32 need = sieve_word(job.cpu, job.share == WHOLE ? job.count * WHOLE : job.share);
-        // Twins can differ in their labels.
-        u32 awake = job.node_row == 0 ? AWAKE : 0, passed = 0;
-#pragma unroll
-        for (u32 turn = 0; turn < MOST_NODES / THREADS; turn++) {
-            if (turn * THREADS >= args.nodes) break;
-            u32 word = sieve[turn * THREADS + threadIdx.x];
-            bool roomy = (word & SIEVE_REACH) >= (need & SIEVE_REACH) && (word & SIEVE_CPU) >= (need & SIEVE_CPU);
-            passed |= u32(roomy && word >= awake && turn * THREADS + threadIdx.x < args.nodes) << turn;
+    // Books the job, and wakes the node's twin.
+    __device__ __forceinline__ void book(u32 node, const Job& job, u32 stamp) {
+        u32 next = min(node + 1, nodes.args.pages * PAGE_NODES - 1);
+        if (threadIdx.x == node / PAGE_NODES || threadIdx.x == next / PAGE_NODES) page_stamp = stamp;
+        u32 word = threadIdx.x == next % WARP_LANES ? sieve_of(next) : 0;
+        if (threadIdx.x == node % WARP_LANES) {
+            sieve_of(node) = LARGEST - measure(stamp, nodes.book(node, job, gpu));
+        } else if ((LARGEST - word) >> 16 == ASLEEP) {
+            sieve_of(next) = word - (stamp << 16);
         }
-        int least = NO_KEY;
-        for (; passed != 0; passed &= passed - 1) least = min(least, key((__ffs(passed) - 1) * THREADS + threadIdx.x, job));
-        return least;
-    }
-
-    // Sets a node's free CPU and memory, and all that follows from them and from its GPUs.
-    __device__ __forceinline__ void set_node(u32 node, int cpu, int memory, u32 awake) const {
-        int total = 0, idle = 0, share = 0;
-        for (u32 gpu = fixed(node) & 0xffff, end = gpu + (fixed(node) >> 16 & 255); gpu < end; gpu++) {
-            int level = slots[2 * gpu] & 0xffff;
-            total += level;
-            idle += level == WHOLE ? WHOLE : 0;
-            share = max(share, slots[2 * gpu] >> 16);
-        }
-        int* own = nodes + 5 * node;
-        own[0] = cpu, own[1] = memory, own[2] = total, own[3] = stranded(total, cpu, memory);
-        sieve[node] = awake | sieve_word(cpu, max(idle, share));
-    }
-
-    __device__ __forceinline__ void reset_node(u32 node) const {
-        for (u32 gpu = fixed(node) & 0xffff, end = gpu + (fixed(node) >> 16 & 255); gpu < end; gpu++) {
-            slots[2 * gpu] = task[args.cards_at + 4 * gpu + 2];
-            slots[2 * gpu + 1] = task[args.cards_at + 4 * gpu + 3];
-        }
-        const u32* start = task + args.nodes_at + 3 * node;
-        set_node(node, start[1], start[2], ~start[0] & AWAKE);
-    }
-
-    __device__ __forceinline__ int litter(u32 node) const {
-        int cards = fixed(node) >> 16 & 255, total = nodes[5 * node + 2], sum = total < cards * WHOLE ? total : 0;
-        for (u32 gpu = fixed(node) & 0xffff, end = gpu + cards; gpu < end; gpu++) {
-            sum += int(task[args.waste_at + (slots[2 * gpu] & 0xffff)]);
-        }
-        return sum;
-    }
-
-    // A group's turn: how many have a lower key, or the same key and a lower index.
-    __device__ __forceinline__ u32 rank(u32 group) const {
-        const int* keys = position + args.first_key;
-        u32 before = 0;
-        for (u32 other = 0; other < args.groups; other++) {
-            if (other != group) before += keys[other] < keys[group] || (keys[other] == keys[group] && other < group);
-        }
-        return before;
     }
 };
 
 // Places the workers from first_stage to end_stage, in the particle's order, and keeps the state.
-extern "C" __global__ void __launch_bounds__(THREADS, 8)
-swarm_decode(Args args, const u32* __restrict__ task, const int* __restrict__ swarm, int* scores, int* state) {
-    __shared__ int waste[WHOLE + 1], winners[3], litter;
-    __shared__ u32 sieve[MOST_NODES], runs[MOST_GROUPS];
-    u32 thread = threadIdx.x, particle = args.first_particle + blockIdx.x;
-    int* nodes = state + blockIdx.x * (5 * args.nodes + 2 * args.gpus);
-    const Decoder decoder = {args, task, swarm + 3 * particle * args.dimensions, nodes, nodes + 5 * args.nodes, waste, sieve};
+template <bool ANY_SLOTS> __device__ __forceinline__ void
+decode(const Args& args, const u32* __restrict__ task, const int* __restrict__ swarm, int* scores, int4* state) {
+    __shared__ int4 bounds[MAX_BLOCKS / PAGE_BLOCKS];
+    __shared__ unsigned char order[MAX_GROUPS];
+    const u32 lane = threadIdx.x, particle = args.first_particle + blockIdx.x, node_count = args.pages * PAGE_NODES;
+    const bool resumes = args.first_stage > 0, has_page = lane < args.pages;
+    const int* position = swarm + 3 * particle * args.dimensions;
+    // The nodes, the slots, the sieve, each page's stamp, and each memo's bounds.
+    const u32 sieve_at = 2 * node_count + args.slots, stamps_at = sieve_at + args.pages * WARP_LANES;
+    int4* own = state + size_t(blockIdx.x) * (stamps_at + args.pages * (1 + args.memos));
+    int4* memos = own + stamps_at + args.pages;
 
-    for (int level = thread; level <= WHOLE; level += THREADS) {
-        int cost = int(task[args.waste_at + level]) + decoder.position[level / 10];
-        waste[level] = level % WHOLE == 0 ? 0 : clamp(cost, -MOST_WASTE, MOST_WASTE);
+    const Costs costs = read_costs(args, task, position);
+    const Nodes<ANY_SLOTS> nodes = {args, task, costs, reinterpret_cast<Record*>(own), reinterpret_cast<Slot*>(own + 2 * node_count)};
+    Search<ANY_SLOTS> search = {nodes, reinterpret_cast<uint4*>(own + sieve_at), reinterpret_cast<int*>(bounds), -1, 0};
+    if (has_page) search.page_stamp = resumes ? own[stamps_at + lane].x : UNTOUCHED;
+    for (u32 node = lane; node < node_count && !resumes; node += WARP_LANES) {
+        search.sieve_of(node) = LARGEST - measure(nodes.hardware(node) & IS_TWIN ? ASLEEP : UNTOUCHED, nodes.reset(node));
     }
-    for (u32 group = thread; group < args.groups; group += THREADS) runs[decoder.rank(group)] = task[args.groups_at + group];
-    for (u32 node = thread; node < MOST_NODES; node += THREADS) {
-        sieve[node] = node < args.nodes && args.first_stage > 0 ? nodes[5 * node + 4] : 0;
-        if (node < args.nodes && args.first_stage == 0) decoder.reset_node(node);
-    }
-    if (thread < 3) winners[thread] = NO_KEY;
-    if (thread == 0) litter = 0;
-    __syncthreads();
+    for (u32 group = lane; group < args.groups; group += WARP_LANES) order[rank(args, position, group)] = group;
+    const int4 no_bounds = {NO_KEY, NO_KEY, NO_KEY, NO_KEY};
+    if (lane < MAX_BLOCKS / PAGE_BLOCKS) bounds[lane] = no_bounds;
+    __syncwarp();
 
-    u32 run = 0, into_run = args.first_stage, done = 0, worth = 0, cpu_only = 0, previous = ~0u;
-    int least = NO_KEY;
-    bool changed = true;
-    for (; done < args.end_stage - args.first_stage; done++, into_run++) {
-        for (; into_run >= (runs[run] & 0xffff); run++) into_run -= runs[run] & 0xffff;
-        u32 id = task[args.workers_at + (runs[run] >> 16) + into_run];
-        Shape job = decoder.shape(id);
-        // Within a run of equal jobs, only a thread whose node changed has anything new to say.
-        if (changed || id != previous) least = decoder.least_key(job);
-        previous = id;
+    u32 turn = 0, run = 0, into_run = args.first_stage, stage = args.first_stage, worth = 0, cpu_only = 0;
+    for (; stage < args.end_stage; stage++, into_run++) {
+        while (into_run >= (run & 0xffff)) into_run -= run & 0xffff, run = task[args.groups_at + order[turn++]];
+        const u32 worker = task[args.workers_at + (run >> 16) + into_run], gap = worker >> 16;
+        const uint4* shape = reinterpret_cast<const uint4*>(task + args.shapes_at) + 2 * (worker & 0xffff);
+        const uint4 asks = shape[0], more = shape[1];
+        const Job job = {int(asks.x), int(asks.y), int(asks.z & 255), int(asks.z >> 8 & 3), int(asks.w), int(more.x), more.z};
+        const u64 eligible = reinterpret_cast<const u64*>(task + more.y)[lane];
+        int4* memo = memos + (asks.z >> 16) * args.pages;
+        int4 known = no_bounds;
+        if (gap > 0 && has_page) known = memo[lane];
 
-        // Three slots take turns, so that clearing one never races with reading or filling it.
-        int warp_least = __reduce_min_sync(ALL_LANES, least);
-        if (thread % WARP_LANES == 0 && warp_least != NO_KEY) atomicMin(&winners[done % 3], warp_least);
-        if (thread == 0) winners[(done + 1) % 3] = NO_KEY;
-        __syncthreads();
-        int winner = winners[done % 3];
-        changed = false;
-        if (winner == NO_KEY) continue;
-
-        u32 node = winner % MOST_NODES, next = node + 1;
-        worth += job.worth;
-        cpu_only += job.count == 0;
-        if (node % THREADS == thread) {
-            decoder.pick<true>(node, job);
-            decoder.set_node(node, nodes[5 * node] - job.cpu, nodes[5 * node + 1] - job.memory, AWAKE);
-            changed = true;
-        } else if (next % THREADS == thread && next < args.nodes && sieve[next] < AWAKE) {
-            sieve[next] |= AWAKE;
-            changed = true;
-        }
+        // Twins can differ in their labels.
+        const u32 since = gap > 0 ? stage - gap + FIRST_STAMP : asks.z >> 15 & 1 ? ASLEEP : UNTOUCHED;
+        int best = search.score_changed(job, search.sift(job, since) & eligible);
+        if (has_page) search.lower_page(known);
+        __syncwarp();
+        best = search.open_blocks(job, eligible, best);
+        __syncwarp();
+        if (has_page) memo[lane] = bounds[lane], bounds[lane] = no_bounds;
+        __syncwarp();
+        if (best == NO_KEY) continue;
+        search.book(u32(best) % MAX_NODES, job, stage + FIRST_STAMP);
+        worth += more.w, cpu_only += job.kind == NO_GPU;
     }
 
-    int own_litter = 0;
-    for (u32 node = thread; node < args.nodes; node += THREADS) {
-        nodes[5 * node + 4] = sieve[node];
-        if (args.end_stage == args.workers) own_litter += decoder.litter(node);
+    if (has_page) own[stamps_at + lane].x = search.page_stamp;
+    const bool ends = args.end_stage == args.workers;
+    int fragmentation = 0;
+    for (u32 node = lane; node < node_count && ends; node += WARP_LANES) fragmentation += nodes.fragmentation(node);
+    fragmentation = __reduce_add_sync(ALL_LANES, fragmentation);
+    if (lane == 0) {
+        int* score = scores + particle * SCORE_WORDS;
+        score[STAGES_DONE] = stage - args.first_stage + (resumes ? score[STAGES_DONE] : 0);
+        score[WORTH] = worth + (resumes ? score[WORTH] : 0);
+        score[CPU_ONLY] = cpu_only + (resumes ? score[CPU_ONLY] : 0);
+        score[LITTER] = fragmentation;
+        if (ends) score[WORTH] -= STARVED_COST * max(int(args.cpu_only_due) - score[CPU_ONLY], 0);
     }
-    atomicAdd(&litter, own_litter);
-    __syncthreads();
-    if (thread == 0) {
-        int* own = scores + particle * SCORE_WORDS;
-        bool resumed = args.first_stage > 0;
-        own[STAGES_DONE] = done + (resumed ? own[STAGES_DONE] : 0);
-        own[WORTH] = worth + (resumed ? own[WORTH] : 0);
-        own[CPU_ONLY] = cpu_only + (resumed ? own[CPU_ONLY] : 0);
-        own[LITTER] = litter;
-        if (args.end_stage == args.workers) own[WORTH] -= STARVED_COST * max(int(args.cpu_only_due) - own[CPU_ONLY], 0);
-    }
+}
+
+// A multiprocessor holds 32 blocks at most, which leaves each thread 64 registers.
+extern "C" __global__ void __launch_bounds__(WARP_LANES, 32)
+swarm_decode(Args args, const u32* __restrict__ task, const int* __restrict__ swarm, int* scores, int4* state) {
+    decode<false>(args, task, swarm, scores, state);
+}
+
+extern "C" __global__ void __launch_bounds__(WARP_LANES, 32)
+swarm_decode_slots(Args args, const u32* __restrict__ task, const int* __restrict__ swarm, int* scores, int4* state) {
+    decode<true>(args, task, swarm, scores, state);
 }

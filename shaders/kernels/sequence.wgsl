@@ -7,6 +7,8 @@ struct Args {
     jobs_at: u32, terms_at: u32, starts_at: u32, slots_at: u32,
 }
 
+@group(0) @binding(4) var<storage, read_write> state: array<i32>;
+
 const WHOLE = 1000;
 const MISSED_DEADLINE = 0x1000000;
 const NO_END = 0x7fffffff;

@@ -1,5 +1,5 @@
 // How particles move, one workgroup for each: the twin of solver/src/swarm/motion.rs.
-// The module defines `Args`, and an entry point `swarm_decode` that fills in `worth` and `litter`.
+// The module defines `Args`, its `state` at binding 4, and an entry point `swarm_decode` that fills in `worth` and `litter`.
 
 struct Scores {
     stages_done: u32,
@@ -14,7 +14,6 @@ struct Scores {
 @group(0) @binding(1) var<storage, read> task: array<u32>;
 @group(0) @binding(2) var<storage, read_write> swarm: array<i32>;
 @group(0) @binding(3) var<storage, read_write> scores: array<Scores>;
-@group(0) @binding(4) var<storage, read_write> state: array<i32>;
 
 const THREADS = 128u;
 const RIVALS = 16u;

@@ -41,6 +41,6 @@ modules! {
     PREDICT_TREES = "predict_trees";
     PROBE = "probe", warp;
     SEQUENCE = "sequence" + "swarm_motion";
-    SWARM = "swarm" + "swarm_cost" + "swarm_motion";
+    SWARM = "swarm" + "swarm_cost" + "swarm_nodes" + "swarm_motion", warp;
     QUERY = "query";
 }

@@ -8,9 +8,12 @@ mod decoder;
 mod fitness;
 mod gpu;
 mod image;
+mod memos;
 mod motion;
 mod order;
 mod parameters;
+#[cfg(test)]
+mod plain_decoder;
 mod policy;
 mod refine;
 mod sample;

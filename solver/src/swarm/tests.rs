@@ -5,6 +5,7 @@ use super::gpu::{GpuSwarm, Launch};
 use super::image::{Layout, program};
 use super::motion::Stream;
 use super::parameters::Parameters;
+use super::plain_decoder::PlainDecoder;
 use super::policy::Policy;
 use super::search::Swarm;
 use super::task::Task;
@@ -35,7 +36,9 @@ pub(super) fn course(swarm: &mut dyn Swarm, steps: u32) -> (Vec<Vec<Fitness>>, V
 fn assert_gpus_equal_the_cpu(task: &Task, particles: u32, steps: u32, adjust: impl Fn(&mut GpuSwarm)) {
     assert!(!task.workers.is_empty());
     let stream = Stream::new(u64::MAX - task.workers.len() as u64);
-    let expected = course(&mut CpuSwarm::new(&Decoders::new(task), stream, particles), steps);
+    let expected = course(&mut CpuSwarm::new(&PlainDecoder(task), stream, particles), steps);
+    let on_cpu = course(&mut CpuSwarm::new(&Decoders::new(task), stream, particles), steps);
+    assert!(on_cpu == expected, "the CPU's decoder differs from the plain one");
     for gpu in gpus() {
         let mut swarm = GpuSwarm::new(&gpu, program(task), stream, particles).unwrap();
         adjust(&mut swarm);
@@ -43,6 +46,46 @@ fn assert_gpus_equal_the_cpu(task: &Task, particles: u32, steps: u32, adjust: im
         assert_eq!(found.0, expected.0, "{gpu:?}");
         assert!(found.1 == expected.1, "{gpu:?} has other positions");
     }
+}
+
+/// As on most clusters: each node's GPUs are equal, and a job takes whole GPUs or a plain share of one.
+fn packable_problem(seed: u64, node_count: usize, job_count: usize) -> Problem {
+    let problem = any_problem(seed, node_count, job_count);
+    let node = |node: &Node| {
+        let like_first = |device: &Device| Device { cordoned: device.cordoned, ..node.devices[0].clone() };
+        Node { devices: node.devices.iter().take(8).map(like_first).collect(), ..node.clone() }
+    };
+    let is_kept = |job: &&Job| job.running.as_ref().is_none_or(|at| at.gpu_indices.iter().all(|&gpu| gpu < 8));
+    let job = |job: &Job| match job.gpus {
+        GpuRequest { count: 1.., share_milli: share_milli @ ..1000, .. } if job.running.is_none() => {
+            Job { gpus: GpuRequest::share(if share_milli == 0 { 250 } else { share_milli }), ..job.clone() }
+        }
+        _ => job.clone(),
+    };
+    let jobs = problem.jobs().iter().filter(is_kept).map(job).collect();
+    Problem::new(problem.nodes().iter().map(node).collect(), jobs).unwrap()
+}
+
+#[test]
+fn every_gpu_equals_the_cpu_on_packed_nodes() {
+    for (seed, nodes, jobs) in [(0, 8, 90), (1, 30, 200), (2, 30, 90), (3, 140, 700), (4, 70, 300), (5, 33, 200)] {
+        with_task(&packable_problem(seed, nodes, jobs), seed > 2, |task| {
+            assert_eq!(program(&task).decode.entry, "swarm_decode");
+            assert_gpus_equal_the_cpu(&task, 3, 2, |swarm| swarm.chunk_stages = swarm.chunk_stages.min(50));
+        });
+    }
+}
+
+#[test]
+fn every_gpu_equals_the_cpu_when_shapes_outnumber_the_memos() {
+    let node = |n: u32| Node::new(format!("n{n}"), 64_000, 1 << 20).with_devices(vec![Device::new("T4"); 8]);
+    let job = |n: u32| Job::new(format!("j{n}"), 1 + n % 600, 1).with_gpus(GpuRequest::share(100 + n % 6 * 90));
+    let problem = Problem::new((0..70).map(node).collect(), (0..1_200).map(job).collect()).unwrap();
+    with_task(&problem, true, |mut task| {
+        task.workers = Vec::from_iter((0..task.shapes.len() as u32).cycle().take(1_400));
+        assert_eq!(task.shapes.len(), 600);
+        assert_gpus_equal_the_cpu(&task, 2, 1, |_| {});
+    });
 }
 
 #[test]
@@ -67,8 +110,9 @@ fn every_gpu_equals_the_cpu_across_chunks_and_waves() {
 
 #[test]
 fn every_gpu_equals_the_cpu_with_each_weight_at_its_bounds() {
-    for seed in [2, 5, 8, 11] {
-        with_task(&any_problem(seed, 20, 90), seed > 6, |mut task| {
+    for seed in [2, 5, 8, 11, 14, 17] {
+        let problem = if seed < 14 { any_problem(seed, 20, 90) } else { packable_problem(seed, 20, 90) };
+        with_task(&problem, seed > 6, |mut task| {
             for (dimension, axis) in task.space.axes.iter_mut().enumerate() {
                 axis.start = if (dimension as u64 * seed / 7).is_multiple_of(3) { axis.least } else { axis.most };
                 axis.spread = axis.most;
@@ -80,10 +124,12 @@ fn every_gpu_equals_the_cpu_with_each_weight_at_its_bounds() {
 
 #[test]
 fn every_gpu_equals_the_cpu_on_a_sample_of_a_large_cluster() {
-    with_task(&any_problem(0, 3_000, 400), false, |task| {
-        assert!((1_500..=2_048).contains(&task.fleet.len()));
-        assert_gpus_equal_the_cpu(&task, 2, 1, |_| {});
-    });
+    for (problem, online) in [(any_problem(0, 3_000, 400), false), (packable_problem(3, 3_000, 400), true)] {
+        with_task(&problem, online, |task| {
+            assert!((1_500..=2_048).contains(&task.fleet.len()));
+            assert_gpus_equal_the_cpu(&task, 2, 1, |_| {});
+        });
+    }
 }
 
 #[test]
