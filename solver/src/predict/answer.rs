@@ -24,6 +24,19 @@ pub struct Prediction {
     pub right_size: RightSize,
 }
 
+impl Prediction {
+    /// Says nothing.
+    pub(super) const NONE: Self = Self {
+        run_time_s: None,
+        remaining_s: None,
+        cpu_milli: None,
+        memory_mib: None,
+        gpu_milli: None,
+        gpu_memory_mib: None,
+        right_size: RightSize { cpu_milli: None, memory_mib: None, gpu_share_milli: None, gpu_memory_mib: None },
+    };
+}
+
 /// A distribution, with `p10 <= p50 <= p90`.
 #[derive(Debug, Clone, Copy, PartialEq)]
 #[non_exhaustive]

@@ -2,9 +2,9 @@
 
 use super::estimator::Estimator;
 use super::history::Keys;
-use super::summary::recent_median;
 use super::target::{Target, amount};
 use super::timeline::{self, Event};
+use super::window::recent_median;
 use super::{Estimate, PastJob, Predictor};
 use crate::backend::Backend;
 use crate::{InputError, Result};

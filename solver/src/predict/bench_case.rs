@@ -23,7 +23,7 @@ pub(crate) struct Inference {
 impl Inference {
     pub fn new(row_count: usize) -> Self {
         let rng = &mut Rng::with_seed(1);
-        let forest = Forest { outputs: vec![(0..TREES).map(|_| random_tree(rng)).collect()] };
+        let forest = Forest::new(vec![(0..TREES).map(|_| random_tree(rng)).collect()]);
         let mut rows = Rows::zeroed(row_count, FEATURES);
         rows.tiles_mut().enumerate().for_each(|(index, tile)| Rng::with_seed(index as u64).fill(tile));
         Self { forest, uploaded: Resident::default(), rows }
@@ -51,12 +51,12 @@ impl Case for Inference {
     }
 
     fn work(&self) -> Work {
-        self.forest.work(self.rows.len())
+        super::forest::work(self.rows.len(), TREES)
     }
 
     fn run(&self, processor: &Processor) -> Result<Self::Output> {
         match processor {
-            Processor::Cpu => Ok(self.forest.predict(&self.rows)),
+            Processor::Cpu => Ok(self.forest.predict(&[&self.rows])),
             Processor::Gpu(gpu) => self.uploaded.on(gpu, &self.forest)?.predict(&self.rows),
         }
     }

@@ -16,9 +16,24 @@ const STRETCHED_DISTANCE: f32 = 1.0;
 const MAX_LOG_STRETCH: f32 = 2.0;
 
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+#[serde(from = "[f32; 2]", into = "[f32; 2]")]
 pub(super) struct Calibration {
     /// Below the median, and above it.
     log_stretch: [f32; 2],
+    /// What that adds to a distance of one.
+    added: [f32; 2],
+}
+
+impl From<[f32; 2]> for Calibration {
+    fn from(log_stretch: [f32; 2]) -> Self {
+        Self { log_stretch, added: log_stretch.map(f32::exp_m1) }
+    }
+}
+
+impl From<Calibration> for [f32; 2] {
+    fn from(calibration: Calibration) -> Self {
+        calibration.log_stretch
+    }
 }
 
 impl Calibration {
@@ -36,11 +51,11 @@ impl Calibration {
             let stretch = *stretches.select_nth_unstable_by(rank, f32::total_cmp).1;
             stretch.max(0.0).ln().clamp(-MAX_LOG_STRETCH, MAX_LOG_STRETCH)
         };
-        Self { log_stretch: [side(-1.0, 0), side(1.0, 2)] }
+        Self::from([side(-1.0, 0), side(1.0, 2)])
     }
 
     pub fn apply(&self, [low, middle, high]: [f32; 3]) -> [f32; 3] {
-        let [below, above] = self.log_stretch.map(f32::exp_m1);
+        let [below, above] = self.added;
         [
             (low - stretchable(middle - low) * below).min(middle),
             middle,
@@ -56,6 +71,7 @@ impl Calibration {
             *log_stretch =
                 (*log_stretch + STEP * (f32::from(missed) - MISS_SHARE)).clamp(-MAX_LOG_STRETCH, MAX_LOG_STRETCH);
         }
+        *self = self.log_stretch.into();
     }
 
     pub fn is_sound(&self) -> bool {

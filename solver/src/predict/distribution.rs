@@ -16,8 +16,40 @@ const OUTRUN_TAIL: f64 = 0.7;
 /// p10, p50, p90 and the mean, as amounts.
 pub(super) type Figures = [f64; 4];
 
+/// The figures of an amount that is at least `reached`, from ordered levels, the level of the mean and the largest
+/// amount possible.
+pub(super) fn figures(quantiles: [f32; 3], mean: f32, cap: Option<f64>, reached: f64) -> Figures {
+    let unfitted = if reached == 0.0 { figures_from_start(quantiles, mean, cap) } else { None };
+    unfitted.unwrap_or_else(|| Distribution::new(quantiles, mean, cap).given(reached))
+}
+
+/// A distribution gives back what it was fitted to, so a job that has not started needs none. The two ways differ by
+/// the rounding of floats, so this gives `None` for a figure so near a tie that its last digit could differ.
+fn figures_from_start(quantiles: [f32; 3], mean: f32, cap: Option<f64>) -> Option<Figures> {
+    /// A thousand times what either way loses.
+    const MARGIN: f64 = 1e-10;
+    let cap = 1.0 + cap.unwrap_or(MAX_SECONDS);
+    let [low, middle, high] = quantiles.map(|level| f64::from(level).max(0.0).exp().min(cap));
+    let mean = f64::from(mean).exp().min(cap).max(least_mean([low, middle, high]));
+    let mut is_near_tie = false;
+    let figures = [low, middle, high, mean].map(|plus_one| {
+        let (scale, is_fraction) = last_digit(plus_one - 1.0);
+        let per_unit = if is_fraction { scale } else { 1.0 / scale };
+        let units = (plus_one - 1.0) * per_unit;
+        let whole = (units + 0.5) as i64 as f64;
+        is_near_tie |= (units - whole).abs() + MARGIN * plus_one * per_unit >= 0.5;
+        if is_fraction { whole / scale } else { whole * scale }
+    });
+    (!is_near_tie && low <= middle && middle <= high).then_some(figures)
+}
+
+/// The floor that the quantiles alone put under the mean. All are amounts plus one.
+fn least_mean([low, middle, high]: [f64; 3]) -> f64 {
+    SHARES[1] + (0.4 * low + 0.4 * middle + TAIL_SHARE * high)
+}
+
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Distribution {
+struct Distribution {
     knots: [f64; 4],
     /// The mean excess of a level over p90's: the inverse of the Pareto exponent.
     tail: f64,
@@ -27,28 +59,26 @@ pub(super) struct Distribution {
 }
 
 impl Distribution {
-    /// From ordered levels, the level of the mean and the largest amount possible.
-    pub fn new(quantiles: [f32; 3], mean: f32, cap: Option<f64>) -> Self {
+    fn new(quantiles: [f32; 3], mean: f32, cap: Option<f64>) -> Self {
         let cap = cap.unwrap_or(MAX_SECONDS).ln_1p();
         let [low, middle, high] = quantiles.map(|level| f64::from(level).max(0.0).min(cap));
         let knots = [(low - (middle - low) / 2.0).max(0.0), low, middle, high];
         let mut fitted = Self { knots, tail: 0.0, cap, mean_gap: 0.0 };
-        // The quantiles alone put a floor under the mean.
-        let least = SHARES[1] + (0..3).map(|knot| [0.4, 0.4, TAIL_SHARE][knot] * knots[knot + 1].exp()).sum::<f64>();
-        let mean = f64::from(mean).min(cap).exp().max(least);
-        let wanted = (mean - fitted.body_sum(0.0)) / TAIL_SHARE;
+        let mean = f64::from(mean).min(cap).exp().max(least_mean([low, middle, high].map(f64::exp)));
+        let body = fitted.body_sum(0.0);
+        let wanted = (mean - body) / TAIL_SHARE;
         // Whatever the mean says, the tail is not much lighter than the spread below it suggests.
         let (mut light, mut heavy) = (((high - middle) / 3.0).clamp(0.001, 0.5), HEAVIEST_TAIL);
         for _ in 0..14 {
             fitted.tail = (light + heavy) / 2.0;
             *(if fitted.tail_mean(high) < wanted { &mut light } else { &mut heavy }) = fitted.tail;
         }
-        fitted.mean_gap = mean - fitted.body_sum(0.0) - TAIL_SHARE * fitted.tail_mean(high);
+        fitted.mean_gap = mean - body - TAIL_SHARE * fitted.tail_mean(high);
         fitted
     }
 
     /// The figures of the amount, given that it is at least `reached`.
-    pub fn given(mut self, reached: f64) -> Figures {
+    fn given(mut self, reached: f64) -> Figures {
         let (level, high) = (reached.ln_1p(), self.knots[3]);
         if level >= high && reached > 0.0 {
             self.tail = self.tail.max((level - high).min(OUTRUN_TAIL));
@@ -112,9 +142,16 @@ impl Distribution {
 
 /// To five digits, which is all that a level holds: a job that always takes 3,600 s is told so.
 fn rounded(amount: f64) -> f64 {
-    let decimals = 4 - amount.max(1.0).log10() as i32;
-    let scale = 10_f64.powi(decimals.abs());
-    if decimals > 0 { (amount * scale).round() / scale } else { (amount / scale).round() * scale }
+    let (scale, is_fraction) = last_digit(amount);
+    if is_fraction { (amount * scale).round() / scale } else { (amount / scale).round() * scale }
+}
+
+/// The fifth digit of an amount counts in this power of ten, or, if the flag is set, in its inverse.
+fn last_digit(amount: f64) -> (f64, bool) {
+    const POWERS: [f64; 17] =
+        [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15, 1e16];
+    let digits = (amount as u64).checked_ilog10().unwrap_or(0) as usize;
+    (POWERS[digits.abs_diff(4)], digits < 4)
 }
 
 #[cfg(test)]
@@ -144,6 +181,20 @@ mod tests {
             let longer: Vec<f64> = all.filter(|&amount| amount >= reached).collect();
             let at = |tenths: usize| longer[longer.len() * tenths / 10];
             assert_near(whole.given(reached), [at(1), at(5), at(9), longer.iter().sum::<f64>() / longer.len() as f64]);
+        }
+    }
+
+    #[test]
+    fn a_job_that_has_not_started_gets_the_fitted_figures_to_the_last_bit() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..50_000 {
+            let mut quantiles = [0; 3].map(|_| (random.f32() * 28.0 - 1.0).max(0.0));
+            quantiles.sort_by(f32::total_cmp);
+            // Half of these caps lie on a tie.
+            let cap = random.bool().then(|| f64::from(5 * random.u32(20_000..200_000)));
+            let mean = random.f32() * 28.0 - 1.0;
+            let fitted = Distribution::new(quantiles, mean, cap).given(0.0);
+            assert_eq!(figures(quantiles, mean, cap, 0.0).map(f64::to_bits), fitted.map(f64::to_bits));
         }
     }
 

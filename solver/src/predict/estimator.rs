@@ -4,20 +4,18 @@ use serde::{Deserialize, Serialize};
 
 use super::bins::Bins;
 use super::calibration::Calibration;
-use super::distribution::Distribution;
-use super::features::{Features, Guess, View, shape};
-use super::forest::{Forest, LEAF_UNIT, Resident, Rows, TILE_ROWS};
+use super::distribution;
+use super::features::{FeatureRow, Guess, View, shape};
+use super::forest::{self, BinnedRow, Forest, LEAF_UNIT, Resident, Rows};
 use super::history::{Entry, History, Keys};
 use super::target::{Target, level};
 use super::timeline::Event;
 use super::{Basis, Estimate, PastJob, Submission};
 use crate::Result;
-use crate::backend::{Backend, Processor, Work, arbiter, or_on_cpu, select};
+use crate::backend::{Backend, Processor, Work, or_on_cpu, select};
 
 /// p10, p50, p90 and the mean.
 pub(super) const OUTPUTS: usize = 4;
-/// Rows whose features are held at once before they shrink to bins.
-const CHUNK_ROWS: usize = 8 * TILE_ROWS;
 
 /// What all the estimators of a predictor are told alike.
 #[derive(Debug, Clone, Copy)]
@@ -44,7 +42,25 @@ pub(super) struct Boosted {
     pub resident: Resident,
 }
 
+impl Boosted {
+    /// The sums of all these rows. All parts but the last fill their tiles.
+    pub fn sums(&self, processor: &Processor, parts: &[&Rows]) -> Result<Vec<i32>> {
+        match processor {
+            Processor::Cpu => Ok(self.forest.predict(parts)),
+            Processor::Gpu(gpu) => {
+                let forest = self.resident.on(gpu, &self.forest)?;
+                Ok(parts.iter().map(|rows| forest.predict(rows)).collect::<Result<Vec<_>>>()?.concat())
+            }
+        }
+    }
+}
+
 impl Guess {
+    /// The user's own request is given back unchanged.
+    pub(super) fn needs_trees(&self) -> bool {
+        self.basis != Basis::Request
+    }
+
     /// The level that an output's trees start from.
     pub(super) fn anchor(&self, output: usize) -> f32 {
         if output == OUTPUTS - 1 { self.mean } else { self.quantiles[1] }
@@ -52,6 +68,9 @@ impl Guess {
 
     /// The guess with the trees' sums added, its quantiles in order.
     pub(super) fn corrected(mut self, sums: &[i32]) -> Self {
+        if !self.needs_trees() {
+            return self;
+        }
         let [low, middle, high] = [0, 1, 2].map(|output| self.anchor(output) + sums[output] as f32 * LEAF_UNIT);
         self.quantiles = [low.min(middle), middle, high.max(middle)];
         self.mean += sums.get(3).map_or(0.0, |&sum| sum as f32 * LEAF_UNIT);
@@ -83,57 +102,59 @@ impl Estimator {
         }
     }
 
-    /// The first guess. It appends one row to `features`, even if there is no guess.
+    /// The first guess. If trees should correct it, its features are written to `row`.
     pub fn draft(
         &self,
         context: Context,
         submission: &Submission,
         keys: &Keys,
-        features: &mut Features,
+        row: Option<&mut FeatureRow>,
     ) -> Option<Guess> {
-        let view = View::new(context.target, submission, keys, &self.history);
-        let guess = view.guess().filter(|_| !self.is_idle(context.target) && context.target.applies_to(submission));
-        match &guess {
-            Some(guess) => view.write(guess, context.attributes, features),
-            None => features.push_missing(context.attributes.len()),
+        if self.is_idle(context.target) || !context.target.applies_to(submission) {
+            return None;
         }
-        guess
+        let view = View::new(context.target, submission, keys, &self.history);
+        let guess = view.guess()?;
+        if let Some(row) = row.filter(|_| guess.needs_trees()) {
+            view.write(&guess, context.attributes, row);
+        }
+        Some(guess)
+    }
+
+    /// The first guess. If there are trees to correct it, `take_row` is given their input.
+    #[inline]
+    fn draft_binned(
+        &self,
+        context: Context,
+        (submission, keys): (&Submission, &Keys),
+        take_row: impl FnOnce(&Boosted, &BinnedRow),
+    ) -> Option<Guess> {
+        let Some(boosted) = &self.boosted else { return self.draft(context, submission, keys, None) };
+        let mut row = FeatureRow::new();
+        let guess = self.draft(context, submission, keys, Some(&mut row))?;
+        if guess.needs_trees() {
+            take_row(boosted, &boosted.bins.row(row.numbers(), row.categories()));
+        }
+        Some(guess)
     }
 
     /// The corrected guess for one job, on this thread.
     pub fn guess(&self, context: Context, submission: &Submission, keys: &Keys) -> Option<Guess> {
-        if self.is_idle(context.target) {
-            return None;
-        }
-        let mut features = Features::default();
-        let guess = self.draft(context, submission, keys, &mut features)?;
-        let Some(boosted) = self.boosted.as_ref().filter(|_| guess.basis != Basis::Request) else { return Some(guess) };
-        let row: Vec<u8> = boosted.bins.row(&features, 0).collect();
-        Some(guess.corrected(&boosted.forest.walk(&row).collect::<Vec<_>>()))
+        let mut sums: Option<[i32; OUTPUTS]> = None;
+        let guess = self.draft_binned(context, (submission, keys), |boosted, row| {
+            sums = Some(std::array::from_fn(|output| boosted.forest.predict_row(output, row)));
+        })?;
+        Some(sums.map_or(guess, |sums| guess.corrected(&sums)))
     }
 
-    /// A guess for each job, and the rows with which to [`correct`](Self::correct) them.
-    pub fn draft_batch(
-        &self,
-        context: Context,
-        submissions: &[Submission],
-        keys: &[Keys],
-    ) -> (Vec<Option<Guess>>, Vec<Rows>) {
+    /// A first guess for each job, and a row for each if there are trees. An idle estimator gives no guesses.
+    pub fn draft_all(&self, context: Context, submissions: &[Submission], keys: &[Keys]) -> (Vec<Option<Guess>>, Rows) {
+        let mut rows = self.blank_rows(submissions.len());
         if self.is_idle(context.target) {
-            return (vec![None; submissions.len()], Vec::new());
+            return (Vec::new(), rows);
         }
-        let draft_chunk = |(submissions, keys): (&[Submission], &[Keys])| {
-            let mut features = Features::default();
-            let drafts = submissions
-                .iter()
-                .zip(keys)
-                .map(|(submission, keys)| self.draft(context, submission, keys, &mut features));
-            (drafts.collect::<Vec<_>>(), self.bin(&features))
-        };
-        let chunks = Vec::from_iter(submissions.chunks(TILE_ROWS).zip(keys.chunks(TILE_ROWS)));
-        let drafts = arbiter::map(chunks.len(), 1, |chunk| draft_chunk(chunks[chunk]));
-        let (guesses, rows): (Vec<_>, Vec<_>) = drafts.into_iter().unzip();
-        (guesses.concat(), rows.into_iter().flatten().collect())
+        let draft = |(index, job)| self.draft_binned(context, job, |_, row| rows.set(index, row));
+        (submissions.iter().zip(keys).enumerate().map(draft).collect(), rows)
     }
 
     /// Records every job as it ends, and returns the corrected guess for each as of its submission.
@@ -147,19 +168,21 @@ impl Estimator {
         if self.is_idle(context.target) && jobs.iter().all(|job| context.target.outcome(job).is_none()) {
             return Ok(vec![None; jobs.len()]);
         }
-        let (mut guesses, mut rows, mut features) = (Vec::new(), Vec::new(), Features::default());
+        let (mut guesses, mut rows) = (Vec::with_capacity(jobs.len()), self.blank_rows(jobs.len()));
         for &event in events {
             match event {
                 Event::Ended(job) => self.record(context.target, jobs[job], &keys[job]),
                 Event::Submitted(job) => {
-                    guesses.push(self.draft(context, &jobs[job].submission, &keys[job], &mut features));
-                    if guesses.len() % CHUNK_ROWS == 0 || guesses.len() == jobs.len() {
-                        rows.extend(self.bin(&std::mem::take(&mut features)));
-                    }
+                    let asked = (&jobs[job].submission, &keys[job]);
+                    guesses.push(self.draft_binned(context, asked, |_, row| rows.set(job, row)));
                 }
             }
         }
-        self.correct(context.backend, guesses, rows)
+        let Some(boosted) = &self.boosted else { return select(context.backend, Work::NONE).map(|_| guesses) };
+        let work = forest::work(jobs.len(), boosted.forest.tree_count());
+        let sums = or_on_cpu(context.backend, |backend| boosted.sums(&select(backend, work)?, &[&rows]))?;
+        let corrected = |(guess, sums): (Option<Guess>, &[i32])| Some(guess?.corrected(sums));
+        Ok(guesses.into_iter().zip(sums.chunks(OUTPUTS)).map(corrected).collect())
     }
 
     /// A resource that was never measured is not predicted.
@@ -167,28 +190,8 @@ impl Estimator {
         target != Target::RunTime && self.history.is_empty()
     }
 
-    fn bin(&self, features: &Features) -> Option<Rows> {
-        self.boosted.as_ref().map(|boosted| boosted.bins.apply(features))
-    }
-
-    /// Adds what the trees say to each draft.
-    pub fn correct(
-        &self,
-        backend: Backend,
-        mut guesses: Vec<Option<Guess>>,
-        rows: Vec<Rows>,
-    ) -> Result<Vec<Option<Guess>>> {
-        let Some((Boosted { forest, resident, .. }, rows)) = self.boosted.as_ref().zip(Rows::join(rows)) else {
-            return select(backend, Work::NONE).map(|_| guesses);
-        };
-        let sums = or_on_cpu(backend, |backend| match select(backend, forest.work(rows.len()))? {
-            Processor::Cpu => Ok(forest.predict(&rows)),
-            Processor::Gpu(gpu) => resident.on(&gpu, forest)?.predict(&rows),
-        })?;
-        for (guess, sums) in guesses.iter_mut().zip(sums.chunks(OUTPUTS)) {
-            *guess = guess.map(|guess| if guess.basis == Basis::Request { guess } else { guess.corrected(sums) });
-        }
-        Ok(guesses)
+    fn blank_rows(&self, count: usize) -> Rows {
+        self.boosted.as_ref().map(|boosted| Rows::zeroed(count, boosted.bins.width())).unwrap_or_default()
     }
 
     /// The estimate of the amount, given that it is at least `reached`.
@@ -201,7 +204,7 @@ impl Estimator {
             _ => {
                 let quantiles = self.calibration.apply(guess.quantiles).map(|level| level.min(guess.ceiling));
                 let mean = if self.boosted.is_some() { guess.mean } else { guess.own_mean };
-                Distribution::new(quantiles, mean.min(guess.ceiling), cap).given(reached)
+                distribution::figures(quantiles, mean.min(guess.ceiling), cap, reached)
             }
         };
         Estimate {

@@ -1,11 +1,13 @@
 //! The latest finished jobs of each user, project and kind of job.
 
 use std::collections::VecDeque;
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::{State, Submission};
+use super::window::{Window, recent_median};
+use super::{MAX_ATTRIBUTES, State, Submission};
 
 /// Finished jobs kept for each group.
 pub(super) const WINDOW: usize = 32;
@@ -36,11 +38,27 @@ pub(super) struct Group {
     pub mean: f64,
     /// The highest level that it has ever had.
     pub highest: f32,
+    /// Both are worked out when first asked for, and kept until the next job ends.
+    #[serde(skip)]
+    window: OnceLock<Arc<Window>>,
+    #[serde(skip)]
+    median: OnceLock<f32>,
 }
 
 impl Group {
+    pub fn window(&self) -> &Window {
+        self.window.get_or_init(|| Arc::new(Window::new(self)))
+    }
+
+    /// The median level of its entries.
+    pub fn median(&self) -> f32 {
+        *self.median.get_or_init(|| recent_median(self, WINDOW))
+    }
+
     fn add(&mut self, entry: Entry, amount: f64) {
-        let position = self.entries.partition_point(|other| other.end_s > entry.end_s);
+        (self.window, self.median) = (OnceLock::new(), OnceLock::new());
+        let is_latest = self.latest_end_s() <= entry.end_s;
+        let position = if is_latest { 0 } else { self.entries.partition_point(|other| other.end_s > entry.end_s) };
         if position < WINDOW {
             self.entries.truncate(WINDOW - 1);
             self.entries.insert(position, entry);
@@ -60,8 +78,17 @@ impl Group {
 pub(super) struct Key(u64);
 
 impl Key {
+    const START: Self = Self(0xcbf2_9ce4_8422_2325);
+
+    #[inline]
     pub fn of(text: &str) -> Self {
-        Self(0xcbf2_9ce4_8422_2325).text(text)
+        Self::START.text(text)
+    }
+
+    /// The key of these texts joined by `|`, if there are any.
+    pub fn of_list(texts: &[String]) -> Option<Self> {
+        let (last, others) = texts.split_last()?;
+        Some(others.iter().fold(Self::START, |key, text| key.bytes(text.as_bytes()).bytes(b"|")).text(last))
     }
 
     fn bytes(self, bytes: &[u8]) -> Self {
@@ -88,14 +115,19 @@ pub(super) struct Keys {
     pub project: Option<Key>,
     pub workload: Option<Key>,
     pub cluster: Key,
-    /// One for each named attribute.
-    pub attributes: Vec<Option<Key>>,
+    /// One for each named attribute, then `None`.
+    pub attributes: [Option<Key>; MAX_ATTRIBUTES],
 }
 
 impl Keys {
     pub fn new(submission: &Submission, attributes: &[String]) -> Self {
         let job = &submission.job;
-        let values = || attributes.iter().map(|name| submission.attribute(name));
+        let (mut values, mut attribute_keys) = ([""; MAX_ATTRIBUTES], [None; MAX_ATTRIBUTES]);
+        for ((name, value), key) in attributes.iter().zip(&mut values).zip(&mut attribute_keys) {
+            *value = submission.attribute(name);
+            *key = (!value.is_empty()).then(|| Key::of("attribute").text(name).text(value));
+        }
+        let values = || values[..attributes.len()].iter().copied();
         let with_gpus = |key: Key| {
             job.models.iter().fold(key, |key, model| key.text(model)).numbers(&[
                 job.gpus.count,
@@ -107,11 +139,6 @@ impl Keys {
         let size = with_gpus(user).numbers(&[job.cpu_milli]);
         let limit_s = submission.time_limit_s.unwrap_or_default() as u32;
         let request = size.numbers(&[job.memory_mib, job.gpus.memory_mib.unwrap_or(0), limit_s]);
-        let named = |name: &String| {
-            Some(submission.attribute(name))
-                .filter(|value| !value.is_empty())
-                .map(|value| Key::of("attribute").text(name).text(value))
-        };
         Self {
             similar: values().fold(request.text(&submission.project), Key::text),
             size,
@@ -121,12 +148,12 @@ impl Keys {
                 .any(|value| !value.is_empty())
                 .then(|| values().fold(with_gpus(Key::of("workload")), Key::text)),
             cluster: Key::of("cluster"),
-            attributes: attributes.iter().map(named).collect(),
+            attributes: attribute_keys,
         }
     }
 
     fn all(&self) -> impl Iterator<Item = Key> {
-        let optional = [self.project, self.workload].into_iter().chain(self.attributes.iter().copied());
+        let optional = [self.project, self.workload].into_iter().chain(self.attributes);
         [self.similar, self.size, self.user, self.cluster].into_iter().chain(optional.flatten())
     }
 }
@@ -145,8 +172,8 @@ impl History {
 
     /// The group, which is empty if no job of it has ended.
     pub fn group(&self, key: impl Into<Option<Key>>) -> &Group {
-        static EMPTY: Group = Group { entries: VecDeque::new(), jobs: 0, mean: 0.0, highest: 0.0 };
-        key.into().and_then(|key| self.groups.get(&key)).unwrap_or(&EMPTY)
+        static EMPTY: LazyLock<Group> = LazyLock::new(Group::default);
+        key.into().and_then(|key| self.groups.get(&key)).unwrap_or_else(|| &EMPTY)
     }
 
     pub fn add(&mut self, keys: &Keys, entry: Entry, amount: f64) {

@@ -108,9 +108,9 @@ impl Model {
             edges.sort_by(f32::total_cmp);
             edges.dedup();
         }
-        let bins = Bins { edges, known: known.into_iter().map(Vec::from_iter).collect() };
+        let bins = Bins::new(edges, known.into_iter().map(Vec::from_iter).collect());
         assert!(bins.is_sound((numbers, infos.len() - numbers)), "a feature has too many bins");
-        let forest = Forest { outputs: vec![sections[1..].iter().map(|section| section.tree(&bins)).collect()] };
+        let forest = Forest::new(vec![sections[1..].iter().map(|section| section.tree(&bins)).collect()]);
         forest.validate(bins.width()).expect("the model fits the kernels");
         Self { bins, forest }
     }
@@ -139,7 +139,7 @@ impl Model {
 
     /// Predicts on the CPU.
     pub fn predict(&self, rows: &Binned) -> Vec<f32> {
-        values(self.forest.predict(&rows.0))
+        values(self.forest.predict(&[&rows.0]))
     }
 
     #[cfg(test)]

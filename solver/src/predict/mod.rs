@@ -17,11 +17,13 @@
 
 mod answer;
 mod backtest;
+mod batch;
 mod bench_case;
 mod bins;
 mod boost;
 mod calibration;
 mod distribution;
+mod edges;
 mod estimator;
 mod features;
 mod file;
@@ -39,6 +41,7 @@ mod target;
 mod tests;
 mod timeline;
 mod train;
+mod window;
 
 pub use answer::{Basis, Estimate, Prediction};
 pub use backtest::{Backtest, Score, Tested};

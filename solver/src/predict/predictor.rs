@@ -14,7 +14,7 @@ use super::{Estimate, MAX_ATTRIBUTES, PastJob, Prediction, RightSize, Submission
 use crate::backend::{Backend, arbiter};
 use crate::{InputError, Result};
 
-const TARGETS: usize = Target::ALL.len();
+pub(super) const TARGETS: usize = Target::ALL.len();
 const JOBS_PER_TASK: usize = 256;
 
 /// Trees fitted once, and a history that every finished job updates.
@@ -24,7 +24,7 @@ const JOBS_PER_TASK: usize = 256;
 pub struct Predictor {
     /// Shared between clones until one of them learns something.
     pub(super) model: Arc<Model>,
-    backend: Backend,
+    pub(super) backend: Backend,
 }
 
 /// What a model file holds.
@@ -81,35 +81,7 @@ impl Predictor {
     pub fn predict(&self, submission: &Submission) -> Result<Prediction> {
         submission.validate()?;
         let keys = Keys::new(submission, self.attributes());
-        Ok(self.answer(
-            submission,
-            Target::ALL.map(|target| self.estimator(target).guess(self.context(target), submission, &keys)),
-        ))
-    }
-
-    /// Gives each job the same answer as [`predict`](Self::predict), on every core and the chosen back end.
-    pub fn predict_batch(&self, submissions: &[Submission]) -> Result<Vec<Prediction>> {
-        self.predict_in_stages(submissions, || ())
-    }
-
-    /// The same. `claim_device` is called when the kernels' input is ready, and what it gives is dropped at their end.
-    #[doc(hidden)]
-    pub fn predict_in_stages<Claim>(
-        &self,
-        submissions: &[Submission],
-        claim_device: impl FnOnce() -> Claim,
-    ) -> Result<Vec<Prediction>> {
-        submissions.iter().try_for_each(Submission::validate)?;
-        let keys =
-            arbiter::map(submissions.len(), JOBS_PER_TASK, |job| Keys::new(&submissions[job], self.attributes()));
-        let drafts =
-            Target::ALL.map(|target| self.estimator(target).draft_batch(self.context(target), submissions, &keys));
-        let claim = claim_device();
-        let correct = |(estimator, (guesses, rows)): (&Estimator, _)| estimator.correct(self.backend, guesses, rows);
-        let guesses = self.model.estimators.iter().zip(drafts).map(correct).collect::<Result<Vec<_>>>()?;
-        drop(claim);
-        let answer = |job: usize| self.answer(&submissions[job], std::array::from_fn(|target| guesses[target][job]));
-        Ok(arbiter::map(submissions.len(), JOBS_PER_TASK, answer))
+        Ok(self.answer(submission, |target| self.estimator(target).guess(self.context(target), submission, &keys)))
     }
 
     /// Adds a finished job to the history, with no retraining.
@@ -167,18 +139,24 @@ impl Predictor {
         Ok(run_times)
     }
 
-    fn answer(&self, submission: &Submission, guesses: [Option<Guess>; TARGETS]) -> Prediction {
+    /// `guess` gives each quantity's corrected guess.
+    #[inline]
+    pub(super) fn answer(&self, submission: &Submission, guess: impl Fn(Target) -> Option<Guess>) -> Prediction {
         let elapsed_s = submission.elapsed_s;
-        let [run_time, resources @ ..] = Target::ALL.map(|target| {
-            let reached = if target == Target::RunTime { elapsed_s } else { 0.0 };
-            guesses[target as usize].map(|guess| (self.estimator(target).estimate(target, &guess, reached), guess))
-        });
-        let run_time_s = run_time.map(|(estimate, _)| estimate);
+        let estimate = |target: Target, reached: f64| {
+            guess(target).map(|guess| (self.estimator(target).estimate(target, &guess, reached), guess))
+        };
+        let run_time_s = estimate(Target::RunTime, elapsed_s).map(|(estimate, _)| estimate);
         let remaining_s = run_time_s.filter(|_| elapsed_s > 0.0).map(|total| {
             let [p10, p50, p90, mean] =
                 [total.p10, total.p50, total.p90, total.mean].map(|total_s| total_s - elapsed_s);
             Estimate { p10, p50, p90, mean, ..total }
         });
+        if self.model.estimators[1..].iter().all(|resource| resource.history.is_empty()) {
+            return Prediction { run_time_s, remaining_s, ..Prediction::NONE };
+        }
+        let [_, resources @ ..] = Target::ALL;
+        let resources = resources.map(|target| estimate(target, 0.0));
         let [cpu_milli, memory_mib, gpu_milli, gpu_memory_mib] = resources.map(|resource| Some(resource?.0));
         let right_size = RightSize::offer(&submission.job, resources);
         Prediction { run_time_s, remaining_s, cpu_milli, memory_mib, gpu_milli, gpu_memory_mib, right_size }
@@ -198,11 +176,11 @@ impl Predictor {
         arbiter::map(jobs.len(), JOBS_PER_TASK, |job| Keys::new(&jobs[job].submission, self.attributes()))
     }
 
-    fn estimator(&self, target: Target) -> &Estimator {
+    pub(super) fn estimator(&self, target: Target) -> &Estimator {
         &self.model.estimators[target as usize]
     }
 
-    fn context(&self, target: Target) -> Context<'_> {
+    pub(super) fn context(&self, target: Target) -> Context<'_> {
         Context { target, attributes: self.attributes(), backend: self.backend }
     }
 }

@@ -2,16 +2,16 @@
 
 use rayon::prelude::*;
 
+use super::PastJob;
 use super::bins::Bins;
 use super::boost::{Dataset, Fit, Loss, Settings, fit};
 use super::calibration::Calibration;
 use super::estimator::{Boosted, Context, Estimator, OUTPUTS};
-use super::features::{Features, Guess, shape};
+use super::features::{FeatureRow, Features, Guess, shape};
 use super::forest::{Forest, Resident};
 use super::history::Keys;
 use super::target::{Target, level};
 use super::timeline::Event;
-use super::{Basis, PastJob};
 
 /// With fewer examples than this, trees would only add noise to the history's own quantiles.
 const MIN_EXAMPLES: usize = 500;
@@ -54,10 +54,8 @@ pub(super) fn train(context: Context, jobs: &[&PastJob], keys: &[Keys], events: 
         let seen = (guesses.len() as f32 * (1.0 - HELD_OUT_SHARE)) as usize;
         let hasty =
             |settings: Settings| Settings { rounds: settings.rounds / 3, rate: settings.rate * 3.0, ..settings };
-        let trial = Forest {
-            outputs: (0..3).into_par_iter().map(|output| fit_output(output, hasty(SETTINGS[output]), seen)).collect(),
-        };
-        let sums = trial.predict(&data.rows);
+        let fit_hastily = |output: usize| fit_output(output, hasty(SETTINGS[output]), seen);
+        let sums = Forest::new((0..3).into_par_iter().map(fit_hastily).collect()).predict(&[&data.rows]);
         let outcome = |row: usize| (guesses[row].corrected(&sums[3 * row..][..3]).quantiles, levels[row]);
         Calibration::fit(&(seen..guesses.len()).map(outcome).collect::<Vec<_>>())
     };
@@ -65,7 +63,7 @@ pub(super) fn train(context: Context, jobs: &[&PastJob], keys: &[Keys], events: 
         || (0..OUTPUTS).into_par_iter().map(|output| fit_output(output, SETTINGS[output], guesses.len())).collect();
     let (outputs, calibration) = rayon::join(fit_all, calibrate);
     Estimator {
-        boosted: Some(Boosted { bins, forest: Forest { outputs }, resident: Resident::default() }),
+        boosted: Some(Boosted { bins, forest: Forest::new(outputs), resident: Resident::default() }),
         calibration,
         ..estimator
     }
@@ -78,18 +76,18 @@ fn collect_examples(
     keys: &[Keys],
     events: &[Event],
 ) -> Examples {
-    let mut examples = Examples::default();
+    let (mut examples, mut row) = (Examples::default(), FeatureRow::new());
     for &event in events {
         match event {
             Event::Ended(job) => estimator.record(context.target, jobs[job], &keys[job]),
             Event::Submitted(job) if job + MAX_EXAMPLES >= jobs.len() => {
                 let Some(outcome) = context.target.outcome(jobs[job]) else { continue };
-                match estimator.draft(context, &jobs[job].submission, &keys[job], &mut examples.features) {
-                    Some(guess) if guess.basis != Basis::Request => {
-                        examples.guesses.push(guess);
-                        examples.levels.push(level(outcome));
-                    }
-                    _ => examples.features.pop(context.attributes.len()),
+                let guess = estimator.draft(context, &jobs[job].submission, &keys[job], Some(&mut row));
+                if let Some(guess) = guess.filter(Guess::needs_trees) {
+                    examples.features.numbers.extend_from_slice(row.numbers());
+                    examples.features.categories.extend_from_slice(row.categories());
+                    examples.guesses.push(guess);
+                    examples.levels.push(level(outcome));
                 }
             }
             Event::Submitted(_) => {}

@@ -11,6 +11,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Condvar, LazyLock, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+use rayon::iter::{ParallelExtend, repeat_n};
+
 #[cfg(any(test, feature = "bench-support"))]
 pub use self::queue::Discipline;
 pub(crate) use self::queue::Outlook;
@@ -205,5 +207,20 @@ pub(crate) fn map<T: Send>(count: usize, per_task: usize, make: impl Fn(usize) -
     });
     let mut all = Vec::with_capacity(count);
     parts.into_iter().for_each(|part| all.extend(part));
+    all
+}
+
+/// `count` copies of a value. Every core writes some, since the first touch of fresh memory is slow.
+pub(crate) fn filled<T: Clone + Send>(count: usize, value: T) -> Vec<T> {
+    const BYTES_PER_STEP: usize = 16 << 20;
+    let per_step = BYTES_PER_STEP / size_of::<T>().max(1);
+    if count < per_step {
+        return vec![value; count];
+    }
+    let (mut all, turns) = (Vec::with_capacity(count), Turns::on_cpu(count, Outlook::of_steps(count / per_step)));
+    while all.len() < count && turns.wait(&|| true) {
+        all.par_extend(repeat_n(value.clone(), per_step.min(count - all.len())));
+        turns.step_ended();
+    }
     all
 }

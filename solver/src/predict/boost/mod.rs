@@ -7,7 +7,7 @@ mod split;
 use rayon::prelude::*;
 
 use super::bins::Bins;
-use super::forest::{LEAF_UNIT, Rows, TILE_ROWS, Tree, add_tile, leaf};
+use super::forest::{LEAF_UNIT, Rows, TILE_ROWS, TileTrees, Tree, leaf};
 use grow::{Grower, Sample};
 pub(super) use loss::{Fit, Loss};
 
@@ -18,6 +18,8 @@ const ROWS_PER_TREE: usize = 20_000;
 /// The newest row's chance of being drawn, at most, and how many times the oldest's that is.
 const BEST_CHANCE: f32 = 0.8;
 const NEWEST_OVER_OLDEST: f32 = 4.0;
+/// The tiles to which one thread adds a new tree.
+const TILES_PER_TASK: usize = 128;
 
 /// How one output is fitted.
 #[derive(Debug, Clone, Copy)]
@@ -65,7 +67,7 @@ pub(super) fn fit(data: &Dataset, targets: &[Fit], settings: Settings) -> Vec<Tr
     let chances = sampling_chances(targets.len());
     let mut columns: Vec<&Column> = data.columns.iter().collect();
     let tested = (columns.len() as f32 * FEATURE_SHARE).ceil() as usize;
-    let mut samples = Vec::new();
+    let (mut samples, tiles) = (Vec::new(), Vec::from_iter(data.rows.tiles().take(sums.len())));
     for _ in 0..rounds {
         let so_far = |sample: &Sample| {
             let (target, sum) = (targets[sample.row as usize], sums.as_flattened()[sample.row as usize]);
@@ -76,8 +78,9 @@ pub(super) fn fit(data: &Dataset, targets: &[Fit], settings: Settings) -> Vec<Tr
         random.shuffle(&mut columns);
         let step = |members: &[Sample]| leaf(rate * loss.best_step(members.iter().map(so_far)));
         let Some(tree) = Grower::new(&columns[..tested], &mut samples).grow(leaves, step) else { continue };
-        let tiles = sums.par_iter_mut().zip(data.rows.tiles()).with_min_len(64);
-        tiles.for_each(|(sums, tile)| add_tile(std::slice::from_ref(&tree), tile, sums));
+        let latest = TileTrees::new(std::slice::from_ref(&tree));
+        let tasks = sums.par_chunks_mut(TILES_PER_TASK).zip(tiles.par_chunks(TILES_PER_TASK));
+        tasks.for_each(|(sums, tiles)| latest.add(tiles, sums));
         trees.push(tree);
     }
     trees

@@ -2,11 +2,23 @@
 
 use rayon::prelude::*;
 
+use super::MAX_FEATURES;
+
 /// Rows in a tile: one workgroup on a GPU, two vectors on the CPU.
 pub const TILE_ROWS: usize = 128;
 
+/// One row's bins. Those past its last feature mean nothing.
+pub type BinnedRow = [u8; MAX_FEATURES];
+
+/// Writes a row into one lane of a tile.
+pub fn put_row(tile: &mut [u8], lane: usize, row: &BinnedRow) {
+    for (column, &bin) in tile.as_chunks_mut::<TILE_ROWS>().0.iter_mut().zip(row) {
+        column[lane % TILE_ROWS] = bin;
+    }
+}
+
 /// Tiles of rows. Within a tile each feature's bins lie together, and the last tile is padded with zeros.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Rows {
     len: usize,
     features: usize,
@@ -18,14 +30,9 @@ impl Rows {
         Self { len, features, words: vec![0; len.next_multiple_of(TILE_ROWS) * features / 4] }
     }
 
-    /// Joins parts of which all but the last fill their tiles.
-    pub fn join(parts: Vec<Self>) -> Option<Self> {
-        parts.into_iter().reduce(|mut all, part| {
-            debug_assert_eq!(all.len % TILE_ROWS, 0);
-            all.len += part.len;
-            all.words.extend(part.words);
-            all
-        })
+    pub fn set(&mut self, index: usize, row: &BinnedRow) {
+        let (tile_bytes, bytes) = (self.tile_bytes(), bytemuck::cast_slice_mut(&mut self.words));
+        put_row(&mut bytes[index / TILE_ROWS * tile_bytes..][..tile_bytes], index % TILE_ROWS, row);
     }
 
     pub fn len(&self) -> usize {
@@ -40,7 +47,7 @@ impl Rows {
         &self.words
     }
 
-    pub fn bytes(&self) -> &[u8] {
+    fn bytes(&self) -> &[u8] {
         bytemuck::cast_slice(&self.words)
     }
 
@@ -48,8 +55,8 @@ impl Rows {
         TILE_ROWS * self.features
     }
 
-    pub fn tiles(&self) -> rayon::slice::Chunks<'_, u8> {
-        self.bytes().par_chunks(self.tile_bytes())
+    pub fn tiles(&self) -> impl Iterator<Item = &[u8]> {
+        self.bytes().chunks(self.tile_bytes())
     }
 
     pub fn tiles_mut(&mut self) -> rayon::slice::ChunksMut<'_, u8> {

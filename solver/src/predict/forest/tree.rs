@@ -60,6 +60,29 @@ pub struct Node {
     pub right: Child,
 }
 
+/// A node that needs no branch: a bin goes left if, less `first` and wrapping, it is at most `span`.
+#[derive(Debug, Clone, Copy)]
+pub struct RangeNode {
+    pub feature: u8,
+    pub first: u8,
+    pub span: u8,
+    pub left: u8,
+    pub right: u8,
+}
+
+impl Node {
+    /// A test of a set becomes one that every bin passes.
+    pub fn as_range(&self) -> RangeNode {
+        let (first, span, left) = match self.test {
+            Test::UpTo { last, missing: true } => (0, last, self.left),
+            Test::UpTo { last: 0, missing: false } => (0, 0, self.right),
+            Test::UpTo { last, missing: false } => (1, last - 1, self.left),
+            Test::InSet(_) => (0, u8::MAX, self.left),
+        };
+        RangeNode { feature: self.feature, first, span, left: left.0, right: self.right.0 }
+    }
+}
+
 /// Node 0 is the root, and a child comes after its parent, so no walk can loop.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Tree {
@@ -88,7 +111,8 @@ impl Tree {
         }
     }
 
-    /// The leaf that a row reaches.
+    /// The leaf that a row reaches, by the plain walk to which the tests hold every kernel.
+    #[cfg(test)]
     pub fn walk(&self, row: &[u8]) -> i32 {
         let mut node = &self.nodes[0];
         loop {

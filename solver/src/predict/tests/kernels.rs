@@ -1,8 +1,11 @@
 use super::*;
 use crate::backend::Backend;
 use crate::backend::testing::{gpus, with_broken_gpu};
-use crate::predict::forest::{self, CategorySet, Child, DeviceForest, Forest, Node, Rows, TILE_ROWS, Test, Tree};
+use crate::predict::forest::{
+    self, CategorySet, Child, DeviceForest, Forest, Node, Rows, TILE_ROWS, Test, TileTrees, Tree,
+};
 use crate::predict::lightgbm;
+use fearless_simd::Level;
 use rayon::prelude::*;
 
 /// Grown by dividing random leaves, or as one long chain, which is the most work for a walk.
@@ -36,6 +39,14 @@ fn random_bin(random: &mut fastrand::Rng) -> u8 {
     if random.bool() { random.u8(..) } else { [0, 1, 127, 128, 254, 255][random.usize(..6)] }
 }
 
+/// This processor's best, the plainest, and AVX2 where there is one.
+fn simd_levels() -> Vec<Level> {
+    let levels = [Level::new(), Level::baseline()].into_iter();
+    #[cfg(target_arch = "x86_64")]
+    let levels = levels.chain(Level::new().as_avx2().map(Level::Avx2));
+    levels.collect()
+}
+
 fn assert_all_agree(forest: &Forest, rows: &[Vec<u8>], features: usize) {
     forest.validate(features).unwrap();
     let mut tiled = Rows::zeroed(rows.len(), features);
@@ -44,13 +55,18 @@ fn assert_all_agree(forest: &Forest, rows: &[Vec<u8>], features: usize) {
             row.iter().enumerate().for_each(|(feature, &bin)| tile[feature * TILE_ROWS + lane] = bin);
         }
     });
-    let walked: Vec<i32> = rows.iter().flat_map(|row| forest.walk(row)).collect();
-    assert_eq!(forest.predict(&tiled), walked);
-    if let Some(first_tile) = bytemuck::cast_slice(tiled.words()).chunks(tiled.tile_bytes()).next() {
-        let (mut best, mut plainest) = ([0; TILE_ROWS], [0; TILE_ROWS]);
-        forest::add_tile(&forest.outputs[0], first_tile, &mut best);
-        forest::add_tile_at(fearless_simd::Level::baseline(), &forest.outputs[0], first_tile, &mut plainest);
-        assert_eq!(best, plainest);
+    let walk = |row: &Vec<u8>, output: usize| forest.outputs[output].iter().map(|tree| tree.walk(row)).sum::<i32>();
+    let outputs = || 0..forest.outputs.len();
+    let walked: Vec<i32> = rows.iter().flat_map(|row| outputs().map(move |output| walk(row, output))).collect();
+    assert_eq!(forest.predict(&[&tiled]), walked);
+    let tiles = Vec::from_iter(tiled.tiles());
+    for (level, output) in simd_levels().into_iter().flat_map(|level| outputs().map(move |output| (level, output))) {
+        let mut sums = vec![[0; TILE_ROWS]; tiles.len()];
+        TileTrees::new(&forest.outputs[output]).add_at(level, &tiles, &mut sums);
+        for (row, &sum) in rows.iter().zip(sums.as_flattened()) {
+            let padded = std::array::from_fn(|feature| row.get(feature).copied().unwrap_or(0));
+            assert_eq!([sum, forest.predict_row_at(level, output, &padded)], [walk(row, output); 2], "{level:?}");
+        }
     }
     for gpu in gpus() {
         assert_eq!(DeviceForest::upload(&gpu, forest).unwrap().predict(&tiled).unwrap(), walked, "{gpu:?}");
@@ -62,7 +78,7 @@ fn every_kernel_agrees_with_a_plain_walk() {
     let mut random = fastrand::Rng::with_seed(1);
     for (features, rows) in [(1, 1), (3, 0), (7, 128), (42, 129), (forest::MAX_FEATURES, 700)] {
         let mut trees = |count| (0..count).map(|_| random_tree(&mut random, features, false)).collect();
-        let forest = Forest { outputs: vec![trees(40), trees(0), vec![Tree::constant(-5)], trees(3)] };
+        let forest = Forest::new(vec![trees(40), trees(0), vec![Tree::constant(-5)], trees(3)]);
         let rows: Vec<Vec<u8>> = (0..rows).map(|_| (0..features).map(|_| random_bin(&mut random)).collect()).collect();
         assert_all_agree(&forest, &rows, features);
     }
@@ -71,19 +87,19 @@ fn every_kernel_agrees_with_a_plain_walk() {
 #[test]
 fn the_largest_forest_neither_overflows_nor_is_cut_short() {
     let chain = random_tree(&mut fastrand::Rng::with_seed(1), forest::MAX_FEATURES, true);
-    let forest = Forest { outputs: vec![vec![chain; forest::MAX_TREES]] };
+    let forest = Forest::new(vec![vec![chain; forest::MAX_TREES]]);
     assert_all_agree(&forest, &vec![vec![9; forest::MAX_FEATURES]; 3], forest::MAX_FEATURES);
 }
 
 #[test]
 fn a_batch_too_large_for_one_launch_comes_back_whole() {
     let mut random = fastrand::Rng::with_seed(2);
-    let forest = Forest { outputs: vec![vec![random_tree(&mut random, 1, false)]] };
+    let forest = Forest::new(vec![vec![random_tree(&mut random, 1, false)]]);
     let mut rows = Rows::zeroed(forest::MAX_TILES_PER_LAUNCH * TILE_ROWS + 200, 1);
     rows.tiles_mut().enumerate().for_each(|(index, tile)| tile.fill((index % 251) as u8));
     for gpu in gpus() {
         assert!(
-            DeviceForest::upload(&gpu, &forest).unwrap().predict(&rows).unwrap() == forest.predict(&rows),
+            DeviceForest::upload(&gpu, &forest).unwrap().predict(&rows).unwrap() == forest.predict(&[&rows]),
             "{gpu:?}"
         );
     }
@@ -111,7 +127,7 @@ fn every_kernel_agrees_with_lightgbm() {
 
 #[test]
 fn a_batch_gives_each_job_its_own_answer_on_every_back_end() {
-    let jobs = varied_submissions(300);
+    let jobs = varied_submissions(2_300);
     let alone: Vec<Prediction> = jobs.iter().map(|job| TRAINED.predict(job).unwrap()).collect();
     for report in crate::backend::devices() {
         let batch = TRAINED.clone().with_backend(report.backend).predict_batch(&jobs);
