@@ -8,7 +8,10 @@ use cudarc::driver::{CudaContext, CudaFunction, CudaModule, CudaSlice, CudaStrea
 use cudarc::driver::{PushKernelArg, result, sys};
 use cudarc::nvrtc::Ptx;
 
-use super::driver::{Driver, Fallible, Identity, Kernel, Limits, MAX_ARGS, MAX_BUFFERS, Memory, Span, Waiter, lock};
+use super::driver::{
+    Driver, Fallible, Identity, Kernel, Limits, MAX_ARGS, MAX_BUFFERS, Memory, Reader, Span, Waiter, lock,
+};
+use super::pinned::Ferries;
 use super::{Backend, Gpu};
 
 /// The toolkit that built the PTX, as the driver numbers its releases.
@@ -18,6 +21,7 @@ const MAX_BUFFER_WORDS: usize = 1 << 30;
 
 struct Cuda {
     stream: Arc<CudaStream>,
+    ferries: Ferries,
     major_capability: i32,
     modules: Mutex<HashMap<&'static str, Arc<CudaModule>>>,
 }
@@ -37,10 +41,11 @@ pub(super) fn open(index: usize) -> Fallible<Gpu> {
     if major_capability < 7 {
         return Err(format!("{name} has compute capability {major_capability}.{minor}, and 7.0 is the least").into());
     }
-    // SAFETY: events order work between streams, and there is only one.
+    // SAFETY: those events order work between streams. Buffers stay on one, and `Ferries` orders its own.
     unsafe { context.disable_event_tracking() };
     let limits = Limits { buffer_words: (context.total_mem()? / 16).min(MAX_BUFFER_WORDS), groups: i32::MAX as u32 };
-    let driver = Cuda { stream: context.new_stream()?, major_capability, modules: Mutex::default() };
+    let stream = context.new_stream()?;
+    let driver = Cuda { ferries: Ferries::new(&stream)?, stream, major_capability, modules: Mutex::default() };
     Ok(Gpu::new(Identity { backend: Backend::Cuda, name, driver: release, software: false, limits }, driver))
 }
 
@@ -141,5 +146,15 @@ impl Driver for Cuda {
     fn fence(&self) -> Fallible<Waiter<'_>> {
         let event = self.stream.record_event(None)?;
         Ok(Box::new(move || Ok(event.synchronize()?)))
+    }
+
+    fn send(&self, span: Span, parts: &[&[u32]]) -> Fallible {
+        // SAFETY: the parts fill the span exactly, and its memory is freed in the stream's order.
+        unsafe { self.ferries.send(self.address(span, 0)?, parts) }
+    }
+
+    fn fetch(&self, span: Span) -> Fallible<Reader<'_>> {
+        // SAFETY: the span lies within its allocation, which is freed in the stream's order.
+        unsafe { self.ferries.fetch(self.address(span, 0)?, span.words) }
     }
 }

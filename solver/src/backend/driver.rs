@@ -52,6 +52,9 @@ pub(super) type Memory = Box<dyn Any + Send + Sync>;
 /// Waits for the work that was queued before it was made.
 pub(super) type Waiter<'a> = Box<dyn FnOnce() -> Fallible + 'a>;
 
+/// Waits for the words of one download, and fills a slice with the first of them.
+pub(super) type Reader<'a> = Box<dyn FnOnce(&mut [u32]) -> Fallible + 'a>;
+
 /// The first `words` of an allocation.
 #[derive(Clone, Copy)]
 pub(super) struct Span<'a> {
@@ -78,6 +81,24 @@ pub(super) trait Driver: Send + Sync {
     /// By default it waits for later work too.
     fn fence(&self) -> Fallible<Waiter<'_>> {
         Ok(Box::new(|| self.wait()))
+    }
+    /// Fills the span with the parts, end to end. By default each is a plain write.
+    fn send(&self, span: Span, parts: &[&[u32]]) -> Fallible {
+        let mut offset_words = 0;
+        for part in parts.iter().filter(|part| !part.is_empty()) {
+            self.write(span, offset_words, part)?;
+            offset_words += part.len();
+        }
+        Ok(())
+    }
+    /// Starts to read the span. By default the read is over before this returns.
+    fn fetch(&self, span: Span) -> Fallible<Reader<'_>> {
+        let mut all = vec![0; span.words];
+        self.read(span, 0, &mut all)?;
+        Ok(Box::new(move |words| {
+            words.copy_from_slice(&all[..words.len()]);
+            Ok(())
+        }))
     }
 }
 

@@ -3,9 +3,9 @@
 use std::fmt;
 use std::sync::{Arc, Mutex};
 
-use super::Backend;
 use super::driver::{Driver, Fallible, Identity, Kernel, Limits, MAX_ARGS, MAX_BUFFERS, Memory, Span, Waiter, lock};
 use super::pool::{Pool, size_class};
+use super::{Backend, Download};
 use crate::{Error, Result};
 
 /// A cheap handle to an open device. Work runs in the order given, from any thread.
@@ -90,6 +90,20 @@ impl Gpu {
     pub fn read_into(&self, buffer: &Buffer, offset_words: usize, words: &mut [u32]) -> Result<()> {
         self.check_range(buffer, offset_words, words.len())?;
         if words.is_empty() { self.wait() } else { self.report(self.0.driver.read(buffer.span(), offset_words, words)) }
+    }
+
+    /// [`Self::upload`] in bulk: a buffer that holds the parts end to end. They travel while earlier work runs.
+    pub fn send(&self, parts: &[&[u32]]) -> Result<Buffer> {
+        let buffer = self.allocate(parts.iter().map(|part| part.len()).sum())?;
+        if buffer.words > 0 {
+            self.report(self.0.driver.send(buffer.span(), parts))?;
+        }
+        Ok(buffer)
+    }
+
+    /// [`Self::read`] in bulk: the buffer as the work queued so far leaves it. It travels while later work runs.
+    pub fn fetch(&self, buffer: &Buffer) -> Result<Download<'_>> {
+        Ok(Download { gpu: self, words: buffer.words, reader: self.report(self.0.driver.fetch(buffer.span()))? })
     }
 
     /// Queues a copy of all of `from` to the start of `to`.

@@ -3,6 +3,7 @@
 mod adapters;
 pub(crate) mod arbiter;
 mod auto;
+mod bulk;
 mod choice;
 mod cuda;
 mod driver;
@@ -10,6 +11,7 @@ mod fallback;
 mod gpu;
 mod host;
 mod peers;
+mod pinned;
 mod pool;
 mod probe;
 mod select;
@@ -22,6 +24,7 @@ mod webgpu;
 mod work;
 
 pub(crate) use auto::{Timing, adopt as adopt_timing, save as save_timings};
+pub(crate) use bulk::{Download, one_ahead};
 pub use choice::Backend;
 pub(crate) use driver::{Kernel, WARP_LANES};
 pub(crate) use fallback::or_on_cpu;

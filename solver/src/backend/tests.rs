@@ -42,12 +42,45 @@ fn work_keeps_its_order_and_a_reused_buffer_is_zero() {
 }
 
 #[test]
+fn bulk_transfers_keep_the_order_of_the_queue() {
+    let words = Vec::from_iter(0..100_000);
+    for gpu in gpus() {
+        let sent = gpu.send(&[&words[..5], &[], &words[5..70_001], &words[70_001..]]).unwrap();
+        let (before, abandoned) = (gpu.fetch(&sent).unwrap(), gpu.fetch(&sent).unwrap());
+        gpu.write(&sent, 1, &[9]).unwrap();
+        let after = gpu.fetch(&sent).unwrap();
+        drop((sent, abandoned));
+        let reused = gpu.send(&[&vec![7; words.len()]]).unwrap();
+        let (mut all, mut first) = (vec![0; words.len()], [0; 3]);
+        after.finish(&mut first).unwrap();
+        before.finish(&mut all).unwrap();
+        assert!(first == [0, 9, 2] && all == words, "{gpu:?}");
+        assert!(gpu.read(&reused).unwrap() == vec![7; words.len()], "{gpu:?}");
+        gpu.fetch(&gpu.send(&[]).unwrap()).unwrap().finish(&mut []).unwrap();
+    }
+}
+
+#[test]
+fn a_chunk_is_finished_after_the_next_has_started() {
+    let events = std::cell::RefCell::new(String::new());
+    let note = |event| events.borrow_mut().push(event);
+    let started = "abc".chars().inspect(|&chunk| note(chunk)).map(Ok);
+    let finish = |chunk: char| {
+        note(chunk.to_ascii_uppercase());
+        Ok(())
+    };
+    one_ahead(started, finish).unwrap();
+    assert_eq!(events.into_inner(), "abAcBC");
+}
+
+#[test]
 fn misuse_is_an_error_and_the_device_survives() {
     for gpu in gpus() {
         let (small, total) = (gpu.buffer(2).unwrap(), gpu.buffer(2).unwrap());
         let failures = [
             gpu.buffer(gpu.limits().buffer_words + 1).map(drop),
             gpu.write(&small, 1, &[0, 0]),
+            gpu.fetch(&small).unwrap().finish(&mut [0; 3]),
             gpu.launch(&PROBE, u32::MAX, &[0], &[&small, &total]),
             gpu.launch(&Kernel { entry: "absent", ..PROBE }, 1, &[0], &[&small, &total]),
         ];

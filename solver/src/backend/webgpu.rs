@@ -8,7 +8,7 @@ use wgpu::naga::{self, AddressSpace, StorageAccess};
 use wgpu::{BufferUsages, ErrorFilter};
 
 use super::adapters::is_software;
-use super::driver::{Driver, Fallible, Identity, Kernel, Limits, MAX_ARGS, Memory, Span, Waiter, lock};
+use super::driver::{Driver, Fallible, Identity, Kernel, Limits, MAX_ARGS, Memory, Reader, Span, Waiter, lock};
 use super::pool::{Pool, size_class};
 use super::{Backend, Gpu};
 
@@ -107,6 +107,34 @@ impl Wgpu {
         Ok(())
     }
 
+    /// Queues a copy to memory that the host can map.
+    fn start_read(&self, span: Span, offset_words: usize, words: usize) -> Fallible<Reader<'_>> {
+        let (buffer, size) = (span.memory::<wgpu::Buffer>()?, bytes(words));
+        let capacity_words = size_class(words).min((buffer.size() / 4) as usize);
+        let (pooled, (sender, mapped)) = (lock(&self.readback).take(capacity_words), mpsc::channel());
+        let (staging, submission) = self.guarded(|| {
+            let staging = pooled.unwrap_or_else(|| new_buffer(&self.device, capacity_words, BufferUsages::MAP_READ));
+            let submission = self.submit(|encoder| {
+                encoder.copy_buffer_to_buffer(buffer, bytes(offset_words), &staging, 0, size);
+                encoder
+                    .map_buffer_on_submit(&staging, wgpu::MapMode::Read, ..size, move |done| drop(sender.send(done)));
+            });
+            Ok((staging, submission))
+        })?;
+        Ok(Box::new(move |words| {
+            self.guarded(|| {
+                self.wait_for(submission)?;
+                mapped.recv()??;
+                let wanted: &mut [u8] = bytemuck::cast_slice_mut(words);
+                wanted.copy_from_slice(&staging.get_mapped_range(..size)?[..wanted.len()]);
+                staging.unmap();
+                Ok(())
+            })?;
+            lock(&self.readback).put(capacity_words, staging);
+            Ok(())
+        }))
+    }
+
     fn pipeline(&self, kernel: &Kernel) -> Fallible<wgpu::ComputePipeline> {
         Ok(match lock(&self.pipelines).entry((kernel.wgsl.name, kernel.entry)) {
             Entry::Occupied(entry) => entry.get().clone(),
@@ -166,24 +194,11 @@ impl Driver for Wgpu {
     }
 
     fn read(&self, span: Span, offset_words: usize, words: &mut [u32]) -> Fallible {
-        let (buffer, size) = (span.memory::<wgpu::Buffer>()?, bytes(words.len()));
-        let capacity_words = size_class(words.len()).min((buffer.size() / 4) as usize);
-        let pooled = lock(&self.readback).take(capacity_words);
-        let staging = self.guarded(|| {
-            let staging = pooled.unwrap_or_else(|| new_buffer(&self.device, capacity_words, BufferUsages::MAP_READ));
-            let (sender, mapped) = mpsc::channel();
-            self.wait_for(self.submit(|encoder| {
-                encoder.copy_buffer_to_buffer(buffer, bytes(offset_words), &staging, 0, size);
-                encoder
-                    .map_buffer_on_submit(&staging, wgpu::MapMode::Read, ..size, move |done| drop(sender.send(done)));
-            }))?;
-            mapped.recv()??;
-            bytemuck::cast_slice_mut(words).copy_from_slice(&staging.get_mapped_range(..size)?);
-            staging.unmap();
-            Ok(staging)
-        })?;
-        lock(&self.readback).put(capacity_words, staging);
-        Ok(())
+        self.start_read(span, offset_words, words.len())?(words)
+    }
+
+    fn fetch(&self, span: Span) -> Fallible<Reader<'_>> {
+        self.start_read(span, 0, span.words)
     }
 
     fn copy(&self, from: Span, to: Span) -> Fallible {

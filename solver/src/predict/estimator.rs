@@ -43,14 +43,10 @@ pub(super) struct Boosted {
 }
 
 impl Boosted {
-    /// The sums of all these rows. All parts but the last fill their tiles.
-    pub fn sums(&self, processor: &Processor, parts: &[&Rows]) -> Result<Vec<i32>> {
+    fn sums(&self, processor: &Processor, rows: &Rows) -> Result<Vec<i32>> {
         match processor {
-            Processor::Cpu => Ok(self.forest.predict(parts)),
-            Processor::Gpu(gpu) => {
-                let forest = self.resident.on(gpu, &self.forest)?;
-                Ok(parts.iter().map(|rows| forest.predict(rows)).collect::<Result<Vec<_>>>()?.concat())
-            }
+            Processor::Cpu => Ok(self.forest.predict(&[rows])),
+            Processor::Gpu(gpu) => self.resident.on(gpu, &self.forest)?.predict(rows),
         }
     }
 }
@@ -180,7 +176,7 @@ impl Estimator {
         }
         let Some(boosted) = &self.boosted else { return select(context.backend, Work::NONE).map(|_| guesses) };
         let work = forest::work(jobs.len(), boosted.forest.tree_count());
-        let sums = or_on_cpu(context.backend, |backend| boosted.sums(&select(backend, work)?, &[&rows]))?;
+        let sums = or_on_cpu(context.backend, |backend| boosted.sums(&select(backend, work)?, &rows))?;
         let corrected = |(guess, sums): (Option<Guess>, &[i32])| Some(guess?.corrected(sums));
         Ok(guesses.into_iter().zip(sums.chunks(OUTPUTS)).map(corrected).collect())
     }

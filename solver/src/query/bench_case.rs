@@ -41,7 +41,8 @@ impl Case for ExactScoring<'_> {
             rounds.push(round);
         }
         Ok(Box::new(move || {
-            rounds.iter().try_for_each(|round| scorer.launches().try_for_each(|node| scorer.launch(round, node)))
+            rounds.iter().try_for_each(|round| scorer.launches().try_for_each(|node| scorer.launch(round, node)))?;
+            gpu.wait()
         }))
     }
 }

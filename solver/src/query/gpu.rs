@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use super::scoring::Batch;
 use crate::Result;
 use crate::backend::arbiter::{Outlook, Turns};
-use crate::backend::{Buffer, Gpu, Kernel};
+use crate::backend::{Buffer, Download, Gpu, Kernel};
 use crate::engine::shapes::Demand;
 use crate::hilbert::row::{Hit, Row};
 use crate::placing::Scene;
@@ -21,8 +21,8 @@ const QUERY_EXACT: Kernel =
 const RECORD_WORDS: usize = 8;
 /// Lavapipe silently ends a thread's loops after 65,535 iterations in all.
 const STEPS_PER_LAUNCH: usize = 60_000;
-/// Bounds the jobs on the device at once, with their details and rankings, to 64 MiB.
-const WORDS_PER_ROUND: usize = if cfg!(test) { 1 << 12 } else { 1 << 24 };
+/// Bounds a round's jobs, with their details and rankings, to 16 MiB.
+const WORDS_PER_ROUND: usize = if cfg!(test) { 1 << 12 } else { 1 << 22 };
 
 #[derive(Default)]
 struct Records {
@@ -41,7 +41,7 @@ impl Records {
     }
 
     fn upload(&self, gpu: &Gpu) -> Result<[Buffer; 2]> {
-        Ok([gpu.upload(&self.records)?, gpu.upload(&self.details)?])
+        Ok([gpu.send(&[&self.records])?, gpu.send(&[&self.details])?])
     }
 }
 
@@ -117,6 +117,22 @@ pub(super) struct Round {
     unfinished: Buffer,
 }
 
+/// A round's results, on their way to the host.
+struct Arriving<'a> {
+    rankings: Download<'a>,
+    unfinished: Download<'a>,
+    best: &'a mut [Hit],
+}
+
+impl Arriving<'_> {
+    fn finish(self, gpu: &Gpu) -> Result<()> {
+        let mut unfinished = [0];
+        self.rankings.finish(bytemuck::cast_slice_mut(self.best))?;
+        self.unfinished.finish(&mut unfinished)?;
+        if unfinished == [0] { Ok(()) } else { Err(gpu.error("the driver cut a kernel short")) }
+    }
+}
+
 impl<'a> Scorer<'a> {
     pub fn new(gpu: &'a Gpu, batch: &'a Batch<'a>) -> Result<Self> {
         Ok(Self { gpu, batch, nodes: node_records(batch).upload(gpu)?, nodes_per_launch: nodes_per_launch(batch) })
@@ -133,38 +149,42 @@ impl<'a> Scorer<'a> {
         (0..self.batch.nodes.len()).step_by(self.nodes_per_launch)
     }
 
-    /// Waits for its end, since launches left in the device's queue could not be overtaken.
     pub fn launch(&self, round: &Round, first_node: usize) -> Result<()> {
         let Round { job_count, jobs, rankings, unfinished } = round;
         let end_node = self.batch.nodes.len().min(first_node + self.nodes_per_launch);
         let args = [*job_count, self.batch.k, first_node, end_node].map(|arg| arg as u32);
         let buffers = [&self.nodes[0], &self.nodes[1], &jobs[0], &jobs[1], rankings, unfinished];
-        self.gpu.launch(&QUERY_EXACT, args[0].div_ceil(QUERY_EXACT.threads), &args, &buffers)?;
-        self.gpu.wait()
+        self.gpu.launch(&QUERY_EXACT, args[0].div_ceil(QUERY_EXACT.threads), &args, &buffers)
     }
 }
 
 pub(super) fn query_exact(gpu: &Gpu, batch: &Batch) -> Result<Vec<Hit>> {
     let mut hits = vec![Hit::NONE; batch.jobs.len() * batch.k];
-    if batch.nodes.is_empty() {
+    if batch.nodes.is_empty() || batch.jobs.is_empty() {
         return Ok(hits);
     }
     let scorer = Scorer::new(gpu, batch)?;
     let (launches, go_on) = (scorer.launches().len(), || !(batch.stop)());
     let (turns, mut first_job) = (Turns::on_gpu(gpu, Outlook::of_steps(launches)), 0);
-    while first_job < batch.jobs.len() && go_on() {
-        let round = scorer.upload_round(first_job)?;
+    let (mut next, mut arriving, mut unfilled) = (Some(scorer.upload_round(0)?), None::<Arriving>, &mut hits[..]);
+    while let Some(round) = next.take().filter(|_| go_on()) {
         turns.expect((launches * (batch.jobs.len() - first_job).div_ceil(round.job_count)) as u64, None);
+        first_job += round.job_count;
         for first_node in scorer.launches().take_while(|_| turns.wait(&go_on) && go_on()) {
             scorer.launch(&round, first_node)?;
+            // While the launch runs, the next round's jobs arrive and the last round's results leave.
+            if next.is_none() && first_job < batch.jobs.len() {
+                next = Some(scorer.upload_round(first_job)?);
+            }
+            arriving.take().map(|last| last.finish(gpu)).transpose()?;
+            // Launches left in the device's queue could not be overtaken.
+            gpu.wait()?;
             turns.step_ended();
         }
-        let best = &mut hits[first_job * batch.k..][..round.job_count * batch.k];
-        gpu.read_into(&round.rankings, 0, bytemuck::cast_slice_mut(best))?;
-        if gpu.read(&round.unfinished)? != [0] {
-            return Err(gpu.error("the driver cut a kernel short"));
-        }
-        first_job += round.job_count;
+        let best = unfilled.split_off_mut(..round.job_count * batch.k).expect("every job has its places");
+        let (rankings, unfinished) = (gpu.fetch(&round.rankings)?, gpu.fetch(&round.unfinished)?);
+        arriving = Some(Arriving { rankings, unfinished, best });
     }
+    arriving.map(|last| last.finish(gpu)).transpose()?;
     Ok(hits)
 }

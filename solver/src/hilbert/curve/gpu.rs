@@ -3,7 +3,7 @@
 use super::Curve;
 use super::table::tables;
 use crate::Result;
-use crate::backend::{Buffer, Gpu, Kernel};
+use crate::backend::{Buffer, Gpu, Kernel, one_ahead};
 
 const ENCODE: Kernel = Kernel {
     cuda: &swarmfit_cuda_kernels::HILBERT,
@@ -14,8 +14,8 @@ const ENCODE: Kernel = Kernel {
 const DECODE: Kernel = Kernel { entry: "hilbert_decode", ..ENCODE };
 /// Enough that loading the table is a small part of a group's work.
 const POINTS_PER_GROUP: usize = 8192;
-/// Bounds device memory. In 8 dimensions this fills the 128 MiB that WebGPU promises a buffer.
-const POINTS_PER_LAUNCH: usize = if cfg!(test) { 20_000 } else { 1 << 22 };
+/// One launch runs while the next one's points arrive and the last one's leave.
+const POINTS_PER_LAUNCH: usize = if cfg!(test) { 20_000 } else { 1 << 20 };
 
 /// One direction of one curve, ready to launch.
 pub(super) struct Coder<'a> {
@@ -39,12 +39,12 @@ impl<'a> Coder<'a> {
     fn run(&self, (input, words_in): (&[u32], usize), (output, words_out): (&mut [u32], usize)) -> Result<()> {
         let table = self.gpu.upload(self.table)?;
         let outputs = output.chunks_mut(POINTS_PER_LAUNCH * words_out);
-        for (input, output) in input.chunks(POINTS_PER_LAUNCH * words_in).zip(outputs) {
+        let started = input.chunks(POINTS_PER_LAUNCH * words_in).zip(outputs).map(|(input, output)| {
             let result = self.gpu.buffer(output.len())?;
-            self.launch(input.len() / words_in, [&table, &self.gpu.upload(input)?, &result])?;
-            self.gpu.read_into(&result, 0, output)?;
-        }
-        Ok(())
+            self.launch(input.len() / words_in, [&table, &self.gpu.send(&[input])?, &result])?;
+            Ok((self.gpu.fetch(&result)?, output))
+        });
+        one_ahead(started, |(download, output)| download.finish(output))
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use super::{Forest, MAX_LEAVES, Rows, TILE_ROWS, Test, Tree};
 use crate::Result;
 use crate::backend::arbiter::{Outlook, Turns};
-use crate::backend::{Backend, Buffer, Gpu, Kernel};
+use crate::backend::{Backend, Buffer, Download, Gpu, Kernel, one_ahead};
 
 const KERNEL: Kernel = Kernel {
     cuda: &swarmfit_cuda_kernels::PREDICT_TREES,
@@ -17,8 +17,8 @@ const KERNEL: Kernel = Kernel {
 /// A tree's nodes, then where its sets start, then its leaves: a child is an index into these words.
 const TREE_WORDS: usize = 2 * MAX_LEAVES;
 const SETS_START_WORD: usize = MAX_LEAVES - 1;
-/// A launch stays short enough for a GPU that also drives a display.
-pub const MAX_TILES_PER_LAUNCH: usize = 8_192;
+/// Enough to fill a large GPU. One launch runs while the next one's rows arrive and the last one's sums leave.
+pub const MAX_TILES_PER_LAUNCH: usize = 2_048;
 
 /// A forest's copy on each kind of GPU, uploaded when first needed.
 #[derive(Clone, Default)]
@@ -58,6 +58,20 @@ pub struct DeviceRows {
     sums: Buffer,
 }
 
+/// The sums of some rows, on their way from a GPU.
+pub struct ArrivingSums<'a> {
+    download: Download<'a>,
+    len: usize,
+}
+
+impl ArrivingSums<'_> {
+    pub fn finish(self) -> Result<Vec<i32>> {
+        let mut sums = vec![0; self.len];
+        self.download.finish(bytemuck::cast_slice_mut(&mut sums))?;
+        Ok(sums)
+    }
+}
+
 impl DeviceForest {
     pub fn upload(gpu: &Gpu, forest: &Forest) -> Result<Self> {
         let (mut starts, mut trees, mut sets) = (vec![0], Vec::new(), Vec::new());
@@ -77,29 +91,45 @@ impl DeviceForest {
     /// The same sums as [`Forest::predict`].
     pub fn predict(&self, rows: &Rows) -> Result<Vec<i32>> {
         let mut sums = vec![0; rows.len() * self.outputs];
-        let mut rest = &mut sums[..];
-        let turns = Turns::on_gpu(&self.gpu, Outlook::of_steps(rows.len().div_ceil(TILE_ROWS * MAX_TILES_PER_LAUNCH)));
-        for part in self.stage(rows) {
-            let part = part?;
-            turns.wait(&|| true);
-            self.launch(&part)?;
-            let (filled, later) = rest.split_at_mut(rest.len().min(part.tiles * TILE_ROWS * self.outputs));
-            self.gpu.read_into(&part.sums, 0, bytemuck::cast_slice_mut(filled))?;
-            rest = later;
-            turns.step_ended();
-        }
+        let launches = sums.chunks_mut((self.tiles_per_launch(rows) * TILE_ROWS * self.outputs).max(1));
+        let turns = Turns::on_gpu(&self.gpu, Outlook::of_steps(launches.len()));
+        let started = launches.zip(self.stage(rows)).map(|(sums, part)| Ok((self.run(&turns, &part?)?, sums)));
+        one_ahead(started, |(download, sums)| {
+            download.finish(bytemuck::cast_slice_mut(sums)).inspect(|()| turns.step_ended())
+        })?;
         Ok(sums)
+    }
+
+    /// The same without waiting, for parts that are one launch's worth at most. All but the last fill their tiles.
+    pub fn start(&self, parts: &[&Rows]) -> Result<ArrivingSums<'_>> {
+        let words = Vec::from_iter(parts.iter().map(|rows| rows.words()));
+        let rows: usize = parts.iter().map(|rows| rows.len()).sum();
+        let sent = self.send(&words, rows.div_ceil(TILE_ROWS), parts.first().map_or(0, |rows| rows.features()))?;
+        let download = self.run(&Turns::on_gpu(&self.gpu, Outlook::of_steps(1)), &sent)?;
+        Ok(ArrivingSums { download, len: rows * self.outputs })
     }
 
     /// Uploads the rows, one launch's worth at a time.
     pub fn stage(&self, rows: &Rows) -> impl Iterator<Item = Result<DeviceRows>> {
-        let (limits, tile_words) = (self.gpu.limits(), rows.tile_bytes() / 4);
-        let most_tiles = MAX_TILES_PER_LAUNCH.min(limits.groups as usize).min(limits.buffer_words / tile_words);
-        rows.words().chunks(most_tiles * tile_words).map(move |words| {
-            let tiles = words.len() / tile_words;
-            let sums = self.gpu.buffer(tiles * TILE_ROWS * self.outputs)?;
-            Ok(DeviceRows { tiles, features: rows.features(), bins: self.gpu.upload(words)?, sums })
-        })
+        let tile_words = rows.tile_bytes() / 4;
+        let launches = rows.words().chunks(self.tiles_per_launch(rows) * tile_words);
+        launches.map(move |words| self.send(&[words], words.len() / tile_words, rows.features()))
+    }
+
+    fn tiles_per_launch(&self, rows: &Rows) -> usize {
+        let limits = self.gpu.limits();
+        MAX_TILES_PER_LAUNCH.min(limits.groups as usize).min(limits.buffer_words / (rows.tile_bytes() / 4))
+    }
+
+    fn send(&self, words: &[&[u32]], tiles: usize, features: usize) -> Result<DeviceRows> {
+        let sums = self.gpu.buffer(tiles * TILE_ROWS * self.outputs)?;
+        Ok(DeviceRows { tiles, features, bins: self.gpu.send(words)?, sums })
+    }
+
+    fn run(&self, turns: &Turns, rows: &DeviceRows) -> Result<Download<'_>> {
+        turns.wait(&|| true);
+        self.launch(rows)?;
+        self.gpu.fetch(&rows.sums)
     }
 
     pub fn launch(&self, rows: &DeviceRows) -> Result<()> {

@@ -14,9 +14,9 @@ use serde::{Deserialize, Serialize};
 use self::one_row::TreeGroup;
 use crate::backend::{Operation, Work, arbiter};
 
-pub(super) use device::Resident;
 #[cfg(test)]
-pub(super) use device::{DeviceForest, MAX_TILES_PER_LAUNCH};
+pub(super) use device::DeviceForest;
+pub(super) use device::{ArrivingSums, MAX_TILES_PER_LAUNCH, Resident};
 pub(super) use predict_trees::TileTrees;
 pub(super) use rows::{BinnedRow, Rows, TILE_ROWS, put_row};
 pub(super) use tree::{CategorySet, Child, MAX_LEAVES, Node, Test, Tree};
