@@ -91,7 +91,7 @@ impl Index {
 
     /// Boxes mix models, so a job too large for its own would otherwise open every leaf in vain.
     #[inline(always)]
-    pub(super) fn has_ever_covered(&self, job: &Row) -> bool {
+    pub fn has_ever_covered(&self, job: &Row) -> bool {
         let covers = |ceiling: &[i32; 4]| (0..4).all(|amount| ceiling[amount] >= job.amounts[amount]);
         members(job.models.cast_unsigned().into()).any(|bit| covers(&self.ceilings[bit]))
     }

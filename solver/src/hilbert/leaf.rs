@@ -14,17 +14,18 @@ pub(super) const POINT: usize = 5;
 #[derive(Debug, Clone)]
 #[repr(C, align(64))]
 pub(crate) struct Leaf {
-    columns: [[i32; LANES]; ROW_WORDS],
-    nodes: [u32; LANES],
+    pub(super) columns: [[i32; LANES]; ROW_WORDS],
+    pub(super) nodes: [u32; LANES],
 }
 
-/// A job's row, repeated in every lane.
+/// A job's row in each lane.
 pub(crate) struct Probe<S: Simd> {
     pub simd: S,
     words: [i32x16<S>; ROW_WORDS],
 }
 
 impl<S: Simd> Probe<S> {
+    /// The same job in all.
     #[inline(always)]
     pub fn new(simd: S, job: &Row) -> Self {
         let mut words = [i32x16::splat(simd, 0); ROW_WORDS];
@@ -32,6 +33,31 @@ impl<S: Simd> Probe<S> {
             *vector = i32x16::splat(simd, word);
         }
         Self { simd, words }
+    }
+
+    #[inline(always)]
+    pub(super) fn of_each(simd: S, jobs: &[Row; LANES]) -> Self {
+        let mut columns = [[0; LANES]; ROW_WORDS];
+        for (lane, job) in jobs.iter().enumerate() {
+            for (column, &word) in columns.iter_mut().zip(bytemuck::cast_ref::<_, [i32; ROW_WORDS]>(job)) {
+                column[lane] = word;
+            }
+        }
+        let mut words = [i32x16::splat(simd, 0); ROW_WORDS];
+        for (vector, column) in words.iter_mut().zip(&columns) {
+            *vector = i32x16::load_array_ref(simd, column);
+        }
+        Self { simd, words }
+    }
+
+    /// For a node's words in each lane, its score, or [`Hit::NONE`]'s if it does not cover the job.
+    #[inline(always)]
+    pub(super) fn scores(&self, node: [i32x16<S>; ROW_WORDS]) -> i32x16<S> {
+        let first = node[POINT].bitcast::<i16x32<S>>() - self.pair(0);
+        let second = node[POINT + 1].bitcast::<i16x32<S>>() - self.pair(1);
+        let scores = first.pairwise_dot_product(first) + second.pairwise_dot_product(second);
+        let uncovered = self.uncovered([node[0], node[1], node[2], node[3], node[MODELS]]);
+        uncovered.select(i32x16::splat(self.simd, Hit::NONE.score), scores)
     }
 
     /// The lanes that lack an amount or a model.
@@ -68,27 +94,16 @@ impl Leaf {
         }
     }
 
-    #[inline(always)]
-    fn column<S: Simd>(&self, simd: S, word: usize) -> i32x16<S> {
-        i32x16::load_array_ref(simd, &self.columns[word])
-    }
-
     /// Offers the nodes that cover the job, nearest first, while they beat the bar.
     #[inline(always)]
     pub fn offer_to<S: Simd>(&self, probe: &Probe<S>, ranking: &mut Ranking<impl Fn(usize) -> bool>) {
         let simd = probe.simd;
-        let first = self.column(simd, POINT).bitcast::<i16x32<S>>() - probe.pair(0);
-        let second = self.column(simd, POINT + 1).bitcast::<i16x32<S>>() - probe.pair(1);
-        let scores = first.pairwise_dot_product(first) + second.pairwise_dot_product(second);
-        let uncovered = probe.uncovered([
-            self.column(simd, 0),
-            self.column(simd, 1),
-            self.column(simd, 2),
-            self.column(simd, 3),
-            self.column(simd, MODELS),
-        ]);
         let none = i32x16::splat(simd, Hit::NONE.score);
-        let mut scores = uncovered.select(none, scores);
+        let mut words = [none; ROW_WORDS];
+        for (vector, column) in words.iter_mut().zip(&self.columns) {
+            *vector = i32x16::load_array_ref(simd, column);
+        }
+        let mut scores = probe.scores(words);
         while scores.simd_lt(ranking.bar).any_true() {
             let score = scores.reduce_min();
             let lane = scores.simd_eq(score).to_bitmask().trailing_zeros() as usize % LANES;

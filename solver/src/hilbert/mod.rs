@@ -10,6 +10,7 @@ pub(crate) mod nearest;
 pub(crate) mod row;
 mod search;
 pub(crate) mod space;
+pub(crate) mod squad;
 #[cfg(test)]
 mod tests;
 

@@ -6,7 +6,7 @@ use super::index::{BOX_WORDS, HIGH, Index, LOW, NODE_BITS, WINDOW};
 use super::leaf::{LANES, MODELS, Probe};
 use super::row::{Hit, Ranking};
 
-const VECTORS: usize = WINDOW / LANES;
+pub(super) const VECTORS: usize = WINDOW / LANES;
 
 impl Index {
     /// Ranks the nodes in the window of leaves around the key. While the ranking has empty places, it goes on
@@ -18,10 +18,16 @@ impl Index {
         }
     }
 
+    /// The first leaf of the window around a key.
+    #[inline(always)]
+    pub(super) fn first_of_window(&self, key: u64) -> usize {
+        self.home(key << NODE_BITS).saturating_sub(WINDOW / 2).min(self.fences.len().saturating_sub(WINDOW))
+    }
+
     #[inline(always)]
     fn search_outwards<S: Simd>(&self, simd: S, key: u64, ranking: &mut Ranking<impl Fn(usize) -> bool>) {
         let (probe, leaves) = (Probe::new(simd, ranking.job), self.fences.len());
-        let first = self.home(key << NODE_BITS).saturating_sub(WINDOW / 2).min(leaves.saturating_sub(WINDOW));
+        let first = self.first_of_window(key);
         // Windows are named by their end, which is also where they start in the padded boxes.
         let (mut lowest, mut highest, mut end) = (first + WINDOW, first + WINDOW, first + WINDOW);
         loop {
@@ -46,7 +52,7 @@ impl Index {
         let simd = probe.simd;
         let mut bounds = [[0; LANES]; VECTORS];
         for (vector, bounds) in bounds.iter_mut().enumerate() {
-            self.least_scores(probe, end + vector * LANES).store_array(bounds);
+            least_scores(probe, self.boxes_from(simd, end + vector * LANES)).store_array(bounds);
         }
         loop {
             let mut least = i32x16::load_array_ref(simd, &bounds[0]);
@@ -67,21 +73,26 @@ impl Index {
         }
     }
 
-    /// For sixteen boxes, the least score that a node inside could have.
+    /// Sixteen of the padded boxes.
     #[inline(always)]
-    fn least_scores<S: Simd>(&self, probe: &Probe<S>, start: usize) -> i32x16<S> {
-        let simd = probe.simd;
+    pub(super) fn boxes_from<S: Simd>(&self, simd: S, start: usize) -> [i32x16<S>; BOX_WORDS] {
         let mut words = [i32x16::splat(simd, 0); BOX_WORDS];
         for (vector, column) in words.iter_mut().zip(&self.boxes) {
             *vector = i32x16::from_slice(simd, &column[start..start + LANES]);
         }
-        let mut scores = i32x16::splat(simd, 0);
-        for pair in 0..2 {
-            let (low, high): (i16x32<S>, i16x32<S>) = (words[LOW + pair].bitcast(), words[HIGH + pair].bitcast());
-            let gap = probe.pair(pair).max(low).min(high) - probe.pair(pair);
-            scores += gap.pairwise_dot_product(gap);
-        }
-        let uncovered = probe.uncovered([words[0], words[1], words[2], words[3], words[MODELS]]);
-        uncovered.select(i32x16::splat(simd, Hit::NONE.score), scores)
+        words
     }
+}
+
+/// For a box in each lane, the least score that a node inside could have.
+#[inline(always)]
+pub(super) fn least_scores<S: Simd>(probe: &Probe<S>, words: [i32x16<S>; BOX_WORDS]) -> i32x16<S> {
+    let mut scores = i32x16::splat(probe.simd, 0);
+    for pair in 0..2 {
+        let (low, high): (i16x32<S>, i16x32<S>) = (words[LOW + pair].bitcast(), words[HIGH + pair].bitcast());
+        let gap = probe.pair(pair).max(low).min(high) - probe.pair(pair);
+        scores += gap.pairwise_dot_product(gap);
+    }
+    let uncovered = probe.uncovered([words[0], words[1], words[2], words[3], words[MODELS]]);
+    uncovered.select(i32x16::splat(probe.simd, Hit::NONE.score), scores)
 }

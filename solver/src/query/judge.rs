@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::Answer;
+use super::candidates::Lists;
 use super::scoring::Batch;
-use super::{Answer, Candidate};
 use crate::engine::Engine;
 use crate::engine::reasons::Explainer;
 use crate::engine::shapes::Shape;
@@ -16,7 +17,7 @@ use crate::placing::{Entry, Scene};
 pub(super) struct Judge<'a> {
     batch: &'a Batch<'a>,
     profiles: &'a Profiles,
-    candidates: &'a [Arc<[Candidate]>],
+    candidates: &'a Lists,
     explainer: Explainer,
     /// Tries gangs out. Most queries have none.
     engine: Option<Engine<'a, Nearest>>,
@@ -25,20 +26,19 @@ pub(super) struct Judge<'a> {
 }
 
 impl<'a> Judge<'a> {
-    pub fn new(batch: &'a Batch<'a>, profiles: &'a Profiles, candidates: &'a [Arc<[Candidate]>]) -> Self {
+    pub fn new(batch: &'a Batch<'a>, profiles: &'a Profiles, candidates: &'a Lists) -> Self {
         Self { batch, profiles, candidates, explainer: Explainer::default(), engine: None, gangs: FxHashMap::default() }
     }
 
     pub fn answer(&mut self, entry: &Entry) -> Answer {
         let Scene { fleet, room, shapes, .. } = self.batch.scene;
-        let best = self.candidates[self.batch.position(entry)].clone();
-        let fit = match best.len() {
-            0 => Err(0),
-            nodes if nodes >= entry.workers as usize => Ok(()),
-            _ => self.try_gang(shapes.get(entry.shape), entry.workers),
+        let fit = match self.candidates[entry.shape as usize].clone() {
+            None => Err(0),
+            Some(best) if best.len() >= entry.workers as usize => Ok(best),
+            Some(best) => self.try_gang(shapes.get(entry.shape), entry.workers).map(|()| best),
         };
         match fit {
-            Ok(()) => Answer::Fits(best),
+            Ok(best) => Answer::Fits(best),
             Err(fit_now) => {
                 let reason = self.explainer.explain(fleet, room, entry.job, shapes.get(entry.shape), fit_now);
                 Answer::Unplaced(self.by_bounds(entry, reason.permanent).unwrap_or(reason))

@@ -14,6 +14,7 @@
 //! ```
 
 mod bench_case;
+mod candidates;
 mod cpu;
 mod gpu;
 mod judge;
@@ -27,14 +28,15 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub(crate) use self::bench_case::ExactScoring;
+use self::candidates::Lists;
 use self::judge::Judge;
 #[doc(hidden)]
 pub use self::merged::answer_each;
 pub(crate) use self::options::check_k;
 pub use self::options::{MAX_CANDIDATES, MAX_K, Mode, Options};
 use self::scoring::Batch;
-use crate::backend::{self, Backend, Processor, arbiter};
-use crate::engine::fleet::{Fleet, ScanOrder};
+use crate::backend::{self, Backend, Processor};
+use crate::engine::fleet::{Fleet, GpuSet, ScanOrder};
 use crate::engine::room::Room;
 use crate::engine::shapes::Shape;
 use crate::hilbert::nearest::tightest_gpus;
@@ -89,8 +91,13 @@ impl Candidate {
     /// None for an empty place in a ranking, or a node where the shape does not fit.
     pub(crate) fn new(fleet: &Fleet, room: &Room, shape: Shape, hit: &Hit) -> Option<Self> {
         let node = Some(hit.node as usize).filter(|&node| hit.is_some() && node < fleet.len())?;
-        let gpu_indices = fleet.gpu_indices(node, tightest_gpus(fleet, room, node, shape)?);
-        Some(Self { node: fleet.input_index[node], gpu_indices, score: hit.score as u32 })
+        Some(Self::on(fleet, hit, tightest_gpus(fleet, room, node, shape)?))
+    }
+
+    #[inline]
+    fn on(fleet: &Fleet, hit: &Hit, gpus: GpuSet) -> Self {
+        let node = hit.node as usize;
+        Self { node: fleet.input_index[node], gpu_indices: fleet.gpu_indices(node, gpus), score: hit.score as u32 }
     }
 }
 
@@ -132,7 +139,7 @@ fn answer_by(
 
 /// The best nodes of each shape in a batch, and how they were found.
 struct Scored {
-    candidates: Vec<Arc<[Candidate]>>,
+    candidates: Lists,
     backend: Backend,
     time: Duration,
     warnings: Vec<String>,
@@ -160,16 +167,7 @@ fn score(batch: &Batch, mode: Mode, processor: &Processor) -> Result<Option<Scor
     if (batch.stop)() {
         return Ok(None);
     }
-    Ok(Some(Scored { candidates: candidates(batch, &hits, backend)?, backend, time, warnings: Vec::new() }))
-}
-
-/// By shape. The engine picks the GPUs, and so confirms every node that a kernel named.
-fn candidates(batch: &Batch, hits: &[Hit], backend: Backend) -> Result<Vec<Arc<[Candidate]>>> {
-    let Scene { fleet, room, .. } = batch.scene;
-    let lists = arbiter::map(batch.jobs.len(), cpu::JOBS_PER_TASK, |job| {
-        let found = hits[job * batch.k..][..batch.k].iter().take_while(|hit| hit.is_some());
-        found.map(|hit| Candidate::new(fleet, room, batch.shape(job), hit)).collect::<Option<Arc<[_]>>>()
-    });
     let wrong = || Error::Backend { backend: backend.name(), cause: "it named a node where a job does not fit".into() };
-    lists.into_iter().collect::<Option<_>>().ok_or_else(wrong)
+    let candidates = candidates::lists(batch, &hits).ok_or_else(wrong)?;
+    Ok(Some(Scored { candidates, backend, time, warnings: Vec::new() }))
 }

@@ -1,5 +1,6 @@
 use super::*;
 use crate::backend::testing::{gpus, with_broken_gpu};
+use crate::bench::inputs::busy_cluster;
 use crate::check::check;
 use crate::hilbert::{Matcher, Space, Task};
 use crate::model::limits::MAX_LIST_ENTRIES;
@@ -54,13 +55,49 @@ fn exact_mode_equals_sorting_every_node_that_fits() {
         let problem = random_problem(seed, nodes, 200);
         let scene = Scene::new(&problem, &[], Fleet::new(&problem, ScanOrder::Input));
         let batch = Batch::new(&scene, k, &|| false);
-        for (job, hits) in cpu::query_exact(&batch).chunks(k).enumerate() {
+        let scanned = cpu::query_exact(&batch, None);
+        assert!(cpu::query_exact(&batch, Some(&batch.index(&Processor::Cpu).unwrap())) == scanned, "seed {seed}");
+        for (job, hits) in scanned.chunks(k).enumerate() {
             let fitting = (0..nodes).filter(|&node| scene.room.fits(&scene.fleet, node, batch.shape(job)));
             let hit = |node: usize| Hit { score: batch.jobs[job].score(&batch.nodes[node]), node: node as u32 };
             let mut expected = Vec::from_iter(fitting.map(hit));
             expected.sort_by_key(|hit| hit.score);
             expected.resize(k, Hit::NONE);
             assert_eq!(hits, expected, "seed {seed}, job {job}");
+        }
+    }
+}
+
+/// Few kinds of node and job, so that most scores tie.
+fn coarse_problem(seed: u64, nodes: usize, jobs: usize) -> Problem {
+    let random = &mut fastrand::Rng::with_seed(seed);
+    let nodes =
+        (0..nodes).map(|n| Node::new(n.to_string(), 4_000 * random.u32(1..9), 4_096 * random.u32(1..9))).collect();
+    let jobs = (0..jobs).map(|n| Job::new(n.to_string(), 1_000 * random.u32(..34), 1_024 * random.u32(..34))).collect();
+    Problem::new(nodes, jobs).unwrap()
+}
+
+#[test]
+fn a_squad_finds_what_each_of_its_jobs_finds_alone() {
+    let sizes = [(0, 20, 3), (17, 300, 64), (1_030, 40, 2), (3_000, 2_000, 3), (6_000, 600, 1), (6_000, 300, 20)];
+    for (seed, (nodes, jobs, k)) in (0..).zip(sizes) {
+        for problem in [random_problem(seed, nodes, jobs), coarse_problem(seed, nodes, jobs), busy_cluster(nodes, jobs)]
+        {
+            let scene = Scene::new(&problem, &[], Fleet::new(&problem, ScanOrder::Input));
+            let batch = Batch::new(&scene, k, &|| false);
+            let (index, mut alone) = (batch.index(&Processor::Cpu).unwrap(), vec![Hit::NONE; k]);
+            for (job, hits) in cpu::query_indexed(&batch, &index).chunks(k).enumerate() {
+                index.rank(
+                    &scene.fleet,
+                    &scene.room,
+                    batch.shape(job),
+                    &batch.jobs[job],
+                    batch.job_keys[job],
+                    &mut alone,
+                );
+                assert_eq!(hits, alone, "seed {seed}, job {job}");
+            }
+            assert!(cpu::query_exact(&batch, Some(&index)) == cpu::query_exact(&batch, None), "seed {seed}");
         }
     }
 }

@@ -73,10 +73,6 @@ impl Curve {
         }
     }
 
-    pub(crate) fn dimensions(self) -> usize {
-        self.dimensions
-    }
-
     /// Coding this many points, in either direction.
     pub(crate) fn work(self, points: usize) -> Work {
         Work::new(Operation::Hilbert, points, self.dimensions as u64, CPU_NS_PER_COORDINATE)
