@@ -1,4 +1,4 @@
-//! Bulk queries on the CPU: the index against the vectorised scan, and what the index misses.
+//! Bulk queries on the CPU: indexed mode against exact mode, and what the index misses.
 
 use std::time::Duration;
 
@@ -22,7 +22,7 @@ fn time_scoring(bencher: &mut Bencher, ask: impl Fn() -> Answers) {
     bencher.iter_custom(|rounds| (0..rounds).map(|_| ask().scoring).sum());
 }
 
-/// The best node, on one core. `indexed` includes encoding the keys and building the index.
+/// The best node, on one core. Both modes include building the index.
 fn lookups(criterion: &mut Criterion) {
     const JOBS: usize = 100_000;
     let one_core = rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap();
@@ -30,7 +30,7 @@ fn lookups(criterion: &mut Criterion) {
         let problem = busy_cluster(nodes, JOBS);
         let mut group = criterion.benchmark_group(format!("lookup/{nodes} nodes"));
         group.sampling_mode(SamplingMode::Flat).throughput(Throughput::Elements(JOBS as u64));
-        for (name, mode) in [("indexed", Mode::Indexed), ("scan", Mode::Exact)] {
+        for (name, mode) in [("indexed", Mode::Indexed), ("exact", Mode::Exact)] {
             group.bench_function(name, |b| time_scoring(b, || one_core.install(|| ask(&problem, mode, 1))));
         }
         let mut matcher = Matcher::new(&problem, Space::Resources);

@@ -33,10 +33,12 @@ pub(crate) struct Scene<'a> {
 impl<'a> Scene<'a> {
     pub fn new(problem: &'a Problem, history: &'a [Job], fleet: Fleet<'a>) -> Self {
         let mut shapes = Shapes::default();
-        let mut entry = |job: &'a Job| Entry { job, shape: shapes.intern(&fleet, job), workers: job.workers };
+        let mut intern = shapes.interner(&fleet, problem.jobs().len());
+        let mut entry = move |job: &'a Job| Entry { job, shape: intern(job), workers: job.workers };
         let history = history.iter().map(&mut entry).collect();
-        let running = problem.jobs().iter().filter(|job| job.running.is_some()).map(&mut entry).collect();
-        let waiting = problem.jobs().iter().filter(|job| job.running.is_none()).map(&mut entry).collect();
+        let running: Vec<Entry> = problem.jobs().iter().filter(|job| job.running.is_some()).map(&mut entry).collect();
+        let mut waiting = Vec::with_capacity(problem.jobs().len() - running.len());
+        waiting.extend(problem.jobs().iter().filter(|job| job.running.is_none()).map(entry));
         Self { room: Room::new(&fleet), fleet, shapes, history, running, waiting }
     }
 

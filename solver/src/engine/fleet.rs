@@ -160,8 +160,14 @@ impl<'a> Fleet<'a> {
 
     /// The input's indices of these GPUs, ascending.
     pub fn gpu_indices(&self, node: usize, gpus: GpuSet) -> Vec<u32> {
+        members(self.as_in_input(node, gpus)).map(|index| index as u32).collect()
+    }
+
+    /// The same as a set.
+    #[inline]
+    pub fn as_in_input(&self, node: usize, gpus: GpuSet) -> u64 {
         let cards = self.cards_of(node);
-        members(members(gpus).fold(0, |set, gpu| set | 1 << cards[gpu].index)).map(|index| index as u32).collect()
+        members(gpus).fold(0, |set, gpu| set | 1 << cards[gpu].index)
     }
 
     /// The GPUs of a job that runs on this node.

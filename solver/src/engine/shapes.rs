@@ -1,5 +1,6 @@
 //! Jobs reduced to what placement depends on, so that equal jobs share their work.
 
+use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
@@ -104,6 +105,19 @@ impl Demand {
     }
 }
 
+/// All that [`Demand::new`] reads of a job with no selector and at most one model, which the fleet has.
+#[inline]
+fn plain_key(fleet: &Fleet, job: &Job) -> Option<[u32; 3]> {
+    let model = match &job.models[..] {
+        [] => u32::MAX,
+        [model] => fleet.model_id(model)?,
+        _ => return None,
+    };
+    let GpuRequest { count, share_milli, memory_mib } = job.gpus;
+    let part = count << 16 | share_milli << 1 | u32::from(job.terms().exclusive);
+    job.selector.is_empty().then_some([part, memory_mib.unwrap_or(0), model])
+}
+
 /// All that one worker asks of a node.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Shape<'a> {
@@ -149,7 +163,22 @@ impl Shapes {
         self.id(job.cpu_milli, job.memory_mib, Demand::new(fleet, job))
     }
 
-    /// The same, with the job's profile and bound if the room heeds them.
+    /// [`Self::intern`] for about `count` jobs in a row. Most are then spared building and comparing a demand.
+    pub fn interner<'s>(&'s mut self, fleet: &'s Fleet, count: usize) -> impl FnMut(&Job) -> u32 + 's {
+        self.shapes.reserve(count);
+        self.shape_ids.reserve(count);
+        let mut plain_ids = FxHashMap::default();
+        move |job| {
+            let mut demand_id = || self.demand_id(Demand::new(fleet, job));
+            let demand = match plain_key(fleet, job) {
+                Some(key) => *plain_ids.entry(key).or_insert_with(demand_id),
+                None => demand_id(),
+            };
+            self.shape_id(job.cpu_milli, job.memory_mib, demand)
+        }
+    }
+
+    /// The same as `intern`, with the job's profile and bound if the room heeds them.
     pub fn intern_in(&mut self, fleet: &Fleet, room: &Room, profiles: &Profiles, job: &Job) -> u32 {
         self.id(job.cpu_milli, job.memory_mib, room.demand_of(fleet, profiles, job))
     }
@@ -168,14 +197,27 @@ impl Shapes {
     }
 
     fn id(&mut self, cpu_milli: u32, memory_mib: u32, demand: Demand) -> u32 {
-        let demand = *self.demand_ids.entry(demand).or_insert_with_key(|demand| {
+        let demand = self.demand_id(demand);
+        self.shape_id(cpu_milli, memory_mib, demand)
+    }
+
+    fn demand_id(&mut self, demand: Demand) -> u32 {
+        *self.demand_ids.entry(demand).or_insert_with_key(|demand| {
             self.demands.push(demand.clone());
             self.demands.len() as u32 - 1
-        });
-        *self.shape_ids.entry((cpu_milli, memory_mib, demand)).or_insert_with_key(|&shape| {
-            self.shapes.push(shape);
-            self.shapes.len() as u32 - 1
         })
+    }
+
+    #[inline]
+    fn shape_id(&mut self, cpu_milli: u32, memory_mib: u32, demand: u32) -> u32 {
+        let (shape, new_id) = ((cpu_milli, memory_mib, demand), self.shapes.len() as u32);
+        // `or_insert` would read a new id back from the table, and so wait for a cache miss.
+        match self.shape_ids.entry(shape) {
+            Entry::Occupied(known) => return *known.get(),
+            Entry::Vacant(place) => place.insert(new_id),
+        };
+        self.shapes.push(shape);
+        new_id
     }
 
     pub fn len(&self) -> usize {

@@ -1,6 +1,7 @@
 use super::finder::Finder;
 use super::fleet::{Fleet, ScanOrder};
 use super::rules::{BestFit, Chooser, Fgd, FirstFit, Rule, Scan, Spread};
+use super::shapes::Shapes;
 use crate::measure::Decode;
 use crate::model::{Device, GpuRequest, Job, Node, Outcome, Problem};
 use crate::placing::{Placer, Scene};
@@ -15,6 +16,22 @@ fn assert_finder_equals_scan<R: Rule>(scene: &Scene, rule: impl Fn() -> R) {
         Vec::from_iter(attempt.placed(waiting).map(|(entry, places)| (entry.job.name.clone(), places.to_vec())))
     };
     assert_eq!(places(&found), places(&scanned));
+}
+
+#[test]
+fn an_interner_numbers_shapes_as_interning_each_job_does() {
+    for seed in 0..8 {
+        let problem = any_problem(seed, 20, 500);
+        let (fleet, mut jobs) = (Fleet::new(&problem, ScanOrder::Input), problem.jobs().to_vec());
+        for mut twin in problem.jobs().iter().cloned() {
+            twin.terms_mut().exclusive ^= true;
+            jobs.push(twin);
+        }
+        let (mut in_a_row, mut singly) = (Shapes::default(), Shapes::default());
+        let ids = Vec::from_iter(jobs.iter().map(in_a_row.interner(&fleet, 0)));
+        assert_eq!(ids, Vec::from_iter(jobs.iter().map(|job| singly.intern(&fleet, job))), "seed {seed}");
+        assert_eq!(in_a_row.demands, singly.demands, "seed {seed}");
+    }
 }
 
 #[test]

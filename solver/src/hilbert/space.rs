@@ -165,7 +165,8 @@ impl Mapping {
 
     #[inline]
     fn scaled(&self, amounts: [u64; 3]) -> [u32; 3] {
-        [0, 1, 2].map(|axis| (amounts[axis].saturating_mul(self.scales[axis]) >> 32).min(FULL.into()) as u32)
+        let scaled = |axis: usize| (amounts[axis].saturating_mul(self.scales[axis]) >> 32).min(FULL.into()) as u32;
+        [scaled(0), scaled(1), scaled(2)]
     }
 
     #[inline]
@@ -177,7 +178,8 @@ impl Mapping {
                 [(8 * gpu + cpu + memory) / 10, priority, preemptible, load]
             }
         };
-        [0, 1, 2, 3].map(|axis| (axes[axis] * self.weights[axis] / FULL_WEIGHT) as i16)
+        let weighted = |axis: usize| (axes[axis] * self.weights[axis] / FULL_WEIGHT) as i16;
+        [weighted(0), weighted(1), weighted(2), weighted(3)]
     }
 }
 

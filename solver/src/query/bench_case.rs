@@ -1,12 +1,12 @@
 //! Exact queries as `swarmfit bench` times them.
 
 use super::gpu::Scorer;
+use super::picks::Pick;
 use super::scoring::Batch;
 use super::{Mode, Options};
 use crate::Result;
 use crate::backend::{Gpu, Processor, Work};
 use crate::bench::{Case, Repeatable};
-use crate::hilbert::row::Hit;
 use crate::placing::Scene;
 
 /// Every node scored for every waiting job.
@@ -19,7 +19,7 @@ impl<'a> ExactScoring<'a> {
 }
 
 impl Case for ExactScoring<'_> {
-    type Output = Vec<Hit>;
+    type Output = Vec<Pick>;
 
     fn setting(&self) -> String {
         format!("the best {} of {} nodes for each job, in exact mode", self.0.k, self.0.nodes.len())

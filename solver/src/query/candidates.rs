@@ -1,43 +1,54 @@
-//! Turns rankings into lists of candidates. The engine picks the GPUs, and so confirms every node that a kernel named.
+//! Each shape's list of candidates.
 
 use std::sync::Arc;
 
 use super::Candidate;
 use super::cpu::JOBS_PER_TASK;
+use super::picks::Pick;
 use super::scoring::Batch;
 use crate::backend::arbiter;
-use crate::engine::fleet::GpuSet;
-use crate::hilbert::nearest::tightest_gpus;
-use crate::hilbert::row::Hit;
-use crate::placing::Scene;
+use crate::engine::fleet::members;
 
-/// By shape. A shape that does not wait, or that fits nowhere, has none.
-pub(super) type Lists = Vec<Option<Arc<[Candidate]>>>;
-
-/// None if a job does not fit one of its nodes.
-pub(super) fn lists(batch: &Batch, hits: &[Hit]) -> Option<Lists> {
-    let (Scene { fleet, shapes, .. }, gpus) = (batch.scene, pick_gpus(batch, hits)?);
-    // In the order of the input, since the lists lie in memory as they are made and will be read in that order.
-    Some(arbiter::map(shapes.len(), JOBS_PER_TASK, |shape| {
-        let first = batch.position(shape as u32)? * batch.k;
-        let found = hits[first..][..batch.k].iter().take_while(|hit| hit.is_some()).count();
-        (found > 0).then(|| (first..first + found).map(|at| Candidate::on(fleet, &hits[at], gpus[at])).collect())
-    }))
+pub(super) struct Lists {
+    /// By shape. One that does not wait, or that fits nowhere, has none.
+    lists: Vec<Option<Arc<[Candidate]>>>,
+    /// By shape: the jobs that have yet to take its list.
+    takers: Vec<u32>,
 }
 
-/// For each hit. In the batch's order neighbours ask alike of the same nodes, so few branches are mispredicted.
-fn pick_gpus(batch: &Batch, hits: &[Hit]) -> Option<Vec<GpuSet>> {
-    let Scene { fleet, room, .. } = batch.scene;
-    let (mut gpus, mut all_fit) = (vec![0; hits.len()], vec![false; batch.jobs.len().div_ceil(JOBS_PER_TASK)]);
-    let tasks = gpus.chunks_mut(JOBS_PER_TASK * batch.k).zip(&mut all_fit).enumerate();
-    arbiter::for_each(tasks, |(task, (gpus, all_fit))| {
-        *all_fit = (task * JOBS_PER_TASK..).zip(gpus.chunks_mut(batch.k)).all(|(job, gpus)| {
-            let (shape, found) = (batch.shape(job), hits[job * batch.k..].iter().take_while(|hit| hit.is_some()));
-            gpus.iter_mut().zip(found).all(|(gpus, hit)| {
-                let node = Some(hit.node as usize).filter(|&node| node < fleet.len());
-                node.and_then(|node| tightest_gpus(fleet, room, node, shape)).map(|picked| *gpus = picked).is_some()
-            })
+impl Lists {
+    /// They are made in the order of the input, so that they lie in memory as they will be read.
+    pub fn new(batch: &Batch, picks: &[Pick]) -> Self {
+        let (k, input_index) = (batch.k, &batch.scene.fleet.input_index);
+        let candidate = |&Pick { hit, gpus }: &Pick| {
+            // With its length known, the list is built in registers.
+            let mut indices = members(gpus);
+            let gpu_indices = (0..gpus.count_ones()).map(|_| indices.next().unwrap_or(0) as u32).collect();
+            Candidate { node: input_index[hit.node as usize], gpu_indices, score: hit.score as u32 }
+        };
+        let mut lists = vec![None; batch.positions.len()];
+        let tasks = lists.chunks_mut(JOBS_PER_TASK).zip(batch.positions.chunks(JOBS_PER_TASK));
+        arbiter::for_each(tasks, |(lists, positions)| {
+            // The picks lie in another order. In a loop of their own, the cache misses overlap.
+            let mut gathered = vec![Pick::NONE; positions.len() * k];
+            for rank in 0..k {
+                for (best, position) in gathered.chunks_exact_mut(k).zip(positions) {
+                    best[rank] = position.map_or(Pick::NONE, |job| picks[job as usize * k + rank]);
+                }
+            }
+            for (list, best) in lists.iter_mut().zip(gathered.chunks(k)) {
+                let found = &best[..best.iter().take_while(|pick| pick.hit.is_some()).count()];
+                *list = (!found.is_empty()).then(|| found.iter().map(candidate).collect());
+            }
         });
-    });
-    (!all_fit.contains(&false)).then_some(gpus)
+        Self { lists, takers: batch.waiting_jobs.clone() }
+    }
+
+    /// For one waiting job. The last of its shape moves the list out, which saves a cache miss on its count.
+    #[inline]
+    pub fn take(&mut self, shape_id: u32) -> Option<Arc<[Candidate]>> {
+        let (list, takers) = (&mut self.lists[shape_id as usize], &mut self.takers[shape_id as usize]);
+        *takers -= 1;
+        if *takers == 0 { list.take() } else { list.clone() }
+    }
 }

@@ -17,7 +17,7 @@ use crate::placing::{Entry, Scene};
 pub(super) struct Judge<'a> {
     batch: &'a Batch<'a>,
     profiles: &'a Profiles,
-    candidates: &'a Lists,
+    candidates: &'a mut Lists,
     explainer: Explainer,
     /// Tries gangs out. Most queries have none.
     engine: Option<Engine<'a, Nearest>>,
@@ -26,13 +26,13 @@ pub(super) struct Judge<'a> {
 }
 
 impl<'a> Judge<'a> {
-    pub fn new(batch: &'a Batch<'a>, profiles: &'a Profiles, candidates: &'a Lists) -> Self {
+    pub fn new(batch: &'a Batch<'a>, profiles: &'a Profiles, candidates: &'a mut Lists) -> Self {
         Self { batch, profiles, candidates, explainer: Explainer::default(), engine: None, gangs: FxHashMap::default() }
     }
 
     pub fn answer(&mut self, entry: &Entry) -> Answer {
         let Scene { fleet, room, shapes, .. } = self.batch.scene;
-        let fit = match self.candidates[entry.shape as usize].clone() {
+        let fit = match self.candidates.take(entry.shape) {
             None => Err(0),
             Some(best) if best.len() >= entry.workers as usize => Ok(best),
             Some(best) => self.try_gang(shapes.get(entry.shape), entry.workers).map(|()| best),

@@ -34,13 +34,13 @@ pub fn answer_each<Claim>(
     let batch = Batch::new(&scene, options.k, stop);
 
     let claim = claim_device();
-    let Some(scored) = score_or_fall_back(&batch, options)? else { return Ok(None) };
+    let Some(mut scored) = score_or_fall_back(&batch, options)? else { return Ok(None) };
     drop(claim);
 
     let (warnings, mut entries) = ([scene.warnings(), scored.warnings].concat(), scene.waiting.iter());
     let answer = |query: &&Problem| {
         // A judge's reasons depend on the work that it has done, so each query has its own.
-        let mut judge = Judge::new(&batch, &options.profiles, &scored.candidates);
+        let mut judge = Judge::new(&batch, &options.profiles, &mut scored.candidates);
         Answers {
             answers: entries.by_ref().take(query.jobs().len()).map(|entry| judge.answer(entry)).collect(),
             warnings: warnings.iter().cloned().chain(options.profiles.review(query.jobs().iter())).collect(),

@@ -20,6 +20,7 @@ mod gpu;
 mod judge;
 mod merged;
 mod options;
+mod picks;
 mod scoring;
 #[cfg(test)]
 mod tests;
@@ -35,15 +36,15 @@ pub use self::merged::answer_each;
 pub(crate) use self::options::check_k;
 pub use self::options::{MAX_CANDIDATES, MAX_K, Mode, Options};
 use self::scoring::Batch;
+use crate::Result;
 use crate::backend::{self, Backend, Processor};
-use crate::engine::fleet::{Fleet, GpuSet, ScanOrder};
+use crate::engine::fleet::{Fleet, ScanOrder};
 use crate::engine::room::Room;
 use crate::engine::shapes::Shape;
 use crate::hilbert::nearest::tightest_gpus;
 use crate::hilbert::row::Hit;
 use crate::model::{Job, Problem, Reason};
 use crate::placing::Scene;
-use crate::{Error, Result};
 
 /// A node where one worker of a job fits.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -81,7 +82,7 @@ pub struct Answers {
     pub mode: Mode,
     /// Where the kernels ran; never [`Backend::Auto`].
     pub backend: Backend,
-    /// Time spent finding the nodes, with the index's building or the GPU's transfers.
+    /// Time spent finding the nodes and their GPUs, with the index's building or the GPU's transfers.
     pub scoring: Duration,
     /// Time in all.
     pub elapsed: Duration,
@@ -91,13 +92,8 @@ impl Candidate {
     /// None for an empty place in a ranking, or a node where the shape does not fit.
     pub(crate) fn new(fleet: &Fleet, room: &Room, shape: Shape, hit: &Hit) -> Option<Self> {
         let node = Some(hit.node as usize).filter(|&node| hit.is_some() && node < fleet.len())?;
-        Some(Self::on(fleet, hit, tightest_gpus(fleet, room, node, shape)?))
-    }
-
-    #[inline]
-    fn on(fleet: &Fleet, hit: &Hit, gpus: GpuSet) -> Self {
-        let node = hit.node as usize;
-        Self { node: fleet.input_index[node], gpu_indices: fleet.gpu_indices(node, gpus), score: hit.score as u32 }
+        let gpu_indices = fleet.gpu_indices(node, tightest_gpus(fleet, room, node, shape)?);
+        Some(Self { node: fleet.input_index[node], gpu_indices, score: hit.score as u32 })
     }
 }
 
@@ -124,16 +120,23 @@ fn answer_by(
 ) -> Result<Option<Answers>> {
     let began = Instant::now();
     let mut scene = Scene::new(problem, &[], Fleet::new(problem, ScanOrder::Input));
-    scene.heed_bounds(&options.profiles);
+    // Most queries have no terms, and are spared further passes over their jobs.
+    let with_terms = Vec::from_iter(problem.jobs().iter().filter(|job| job.terms.is_some()));
+    if !with_terms.is_empty() {
+        scene.heed_bounds(&options.profiles);
+    }
     let batch = Batch::new(&scene, options.k, stop);
-    let Some(Scored { candidates, backend, time, warnings }) = score(&batch)? else { return Ok(None) };
+    let Some(Scored { mut candidates, backend, time, warnings }) = score(&batch)? else { return Ok(None) };
 
-    let mut judge = Judge::new(&batch, &options.profiles, &candidates);
-    let mut waiting = scene.waiting.iter().map(|entry| judge.answer(entry));
-    let answer = |job: &Job| if job.running.is_some() { Some(Answer::Running) } else { waiting.next() };
-    let answers = problem.jobs().iter().filter_map(answer).collect();
+    let mut judge = Judge::new(&batch, &options.profiles, &mut candidates);
+    let mut waiting = scene.waiting.iter().peekable();
+    // By address, which spares reading every job again.
+    let answer = |job: &Job| {
+        waiting.next_if(|entry| std::ptr::eq(entry.job, job)).map_or(Answer::Running, |entry| judge.answer(entry))
+    };
+    let answers = problem.jobs().iter().map(answer).collect();
     let warnings =
-        [scene.warnings(), Vec::from_iter(options.profiles.review(problem.jobs().iter())), warnings].concat();
+        [scene.warnings(), Vec::from_iter(options.profiles.review(with_terms.into_iter())), warnings].concat();
     Ok(Some(Answers { answers, warnings, mode: options.mode, backend, scoring: time, elapsed: began.elapsed() }))
 }
 
@@ -162,12 +165,10 @@ fn score(batch: &Batch, mode: Mode, processor: &Processor) -> Result<Option<Scor
         );
     }
     let began = Instant::now();
-    let hits = batch.score(mode, processor)?;
+    let picks = batch.score(mode, processor)?;
     let (time, backend) = (began.elapsed(), processor.backend());
     if (batch.stop)() {
         return Ok(None);
     }
-    let wrong = || Error::Backend { backend: backend.name(), cause: "it named a node where a job does not fit".into() };
-    let candidates = candidates::lists(batch, &hits).ok_or_else(wrong)?;
-    Ok(Some(Scored { candidates, backend, time, warnings: Vec::new() }))
+    Ok(Some(Scored { candidates: Lists::new(batch, &picks), backend, time, warnings: Vec::new() }))
 }

@@ -21,7 +21,7 @@ pub struct Options {
     pub k: usize,
     /// How they are found.
     pub mode: Mode,
-    /// Where keys are encoded, or nodes scored. It never changes the answer.
+    /// Where the nodes' keys are encoded, or nodes scored. It never changes the answer.
     pub backend: Backend,
     /// The profiles that jobs name. They matter only if some job has a bound on slowdown.
     pub profiles: Profiles,
@@ -42,6 +42,9 @@ impl Options {
 
     pub(super) fn validate_for(&self, problem: &Problem) -> Result<(), InputError> {
         self.validate()?;
+        if problem.jobs().len() * self.k <= MAX_CANDIDATES {
+            return Ok(());
+        }
         let jobs = problem.jobs().iter().filter(|job| job.running.is_none()).count();
         if jobs * self.k > MAX_CANDIDATES {
             let cause = format!("{} nodes for each of {jobs} jobs are more than {MAX_CANDIDATES} in all", self.k);

@@ -6,7 +6,7 @@ use crate::hilbert::{Matcher, Space, Task};
 use crate::model::limits::MAX_LIST_ENTRIES;
 use crate::model::{Labels, Node, Outcome, Placement};
 use crate::testing::random_problem;
-use crate::{Policy, Solver};
+use crate::{Error, Policy, Solver};
 
 fn ask(problem: &Problem, mode: Mode, k: usize, processor: Processor) -> Vec<Answer> {
     let options = Options { k, mode, ..Options::default() };
@@ -15,6 +15,10 @@ fn ask(problem: &Problem, mode: Mode, k: usize, processor: Processor) -> Vec<Ans
 
 fn best(answer: &Answer) -> &[Candidate] {
     if let Answer::Fits(candidates) = answer { candidates } else { &[] }
+}
+
+fn hits(picks: &[picks::Pick]) -> Vec<Hit> {
+    picks.iter().map(|pick| pick.hit).collect()
 }
 
 /// The cluster with one waiting job, which comes first.
@@ -57,13 +61,13 @@ fn exact_mode_equals_sorting_every_node_that_fits() {
         let batch = Batch::new(&scene, k, &|| false);
         let scanned = cpu::query_exact(&batch, None);
         assert!(cpu::query_exact(&batch, Some(&batch.index(&Processor::Cpu).unwrap())) == scanned, "seed {seed}");
-        for (job, hits) in scanned.chunks(k).enumerate() {
+        for (job, picks) in scanned.chunks(k).enumerate() {
             let fitting = (0..nodes).filter(|&node| scene.room.fits(&scene.fleet, node, batch.shape(job)));
             let hit = |node: usize| Hit { score: batch.jobs[job].score(&batch.nodes[node]), node: node as u32 };
             let mut expected = Vec::from_iter(fitting.map(hit));
             expected.sort_by_key(|hit| hit.score);
             expected.resize(k, Hit::NONE);
-            assert_eq!(hits, expected, "seed {seed}, job {job}");
+            assert_eq!(hits(picks), expected, "seed {seed}, job {job}");
         }
     }
 }
@@ -86,7 +90,7 @@ fn a_squad_finds_what_each_of_its_jobs_finds_alone() {
             let scene = Scene::new(&problem, &[], Fleet::new(&problem, ScanOrder::Input));
             let batch = Batch::new(&scene, k, &|| false);
             let (index, mut alone) = (batch.index(&Processor::Cpu).unwrap(), vec![Hit::NONE; k]);
-            for (job, hits) in cpu::query_indexed(&batch, &index).chunks(k).enumerate() {
+            for (job, picks) in cpu::query_indexed(&batch, &index).chunks(k).enumerate() {
                 index.rank(
                     &scene.fleet,
                     &scene.room,
@@ -95,11 +99,36 @@ fn a_squad_finds_what_each_of_its_jobs_finds_alone() {
                     batch.job_keys[job],
                     &mut alone,
                 );
-                assert_eq!(hits, alone, "seed {seed}, job {job}");
+                assert_eq!(hits(picks), alone, "seed {seed}, job {job}");
             }
             assert!(cpu::query_exact(&batch, Some(&index)) == cpu::query_exact(&batch, None), "seed {seed}");
         }
     }
+}
+
+#[test]
+fn each_candidate_has_the_gpus_that_the_engine_picks_for_it() {
+    for problem in [random_problem(3, 300, 2_000), busy_cluster(300, 2_000)] {
+        let scene = Scene::new(&problem, &[], Fleet::new(&problem, ScanOrder::Input));
+        let answers = ask(&problem, Mode::Indexed, 3, Processor::Cpu);
+        for (entry, answer) in scene.waiting.iter().zip(answers.iter().filter(|answer| **answer != Answer::Running)) {
+            for found in best(answer) {
+                let (shape, hit) =
+                    (scene.shapes.get(entry.shape), Hit { score: found.score as i32, node: found.node as u32 });
+                assert_eq!(Candidate::new(&scene.fleet, &scene.room, shape, &hit).as_ref(), Some(found));
+            }
+        }
+    }
+}
+
+#[test]
+fn a_kernel_that_names_a_node_with_no_room_is_found_out() {
+    let nodes = vec![Node::new("large", 9, 9), Node::new("small", 1, 1)];
+    let problem = Problem::new(nodes, vec![Job::new("a", 5, 5)]).unwrap();
+    let scene = Scene::new(&problem, &[], Fleet::new(&problem, ScanOrder::Input));
+    let batch = Batch::new(&scene, 1, &|| false);
+    let is_confirmed = |node| picks::confirm_all(&batch, &[Hit { score: 0, node }]).is_some();
+    assert_eq!([0, 1, 2].map(is_confirmed), [true, false, false]);
 }
 
 #[test]

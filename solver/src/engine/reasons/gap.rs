@@ -69,6 +69,15 @@ impl Gap {
         Self { obstacle: Obstacle::Busy, shortfalls: now }
     }
 
+    /// A floor on the distance of any node with the same GPUs, whatever else it has.
+    pub fn least_distance_with_these_gpus(&self) -> (Obstacle, usize, u64) {
+        match (self.obstacle, self.shortfalls[0]) {
+            (Obstacle::Model, _) => self.distance(),
+            (Obstacle::TooSmall, Some(gpus)) => (Obstacle::TooSmall, 1, gpus.missing_ppm()),
+            _ => (Obstacle::Busy, 0, 0),
+        }
+    }
+
     /// Lower is nearer. Lacking one resource is always nearer than lacking two.
     pub fn distance(&self) -> (Obstacle, usize, u64) {
         let lacking = self.shortfalls.iter().flatten();

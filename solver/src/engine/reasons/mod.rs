@@ -37,8 +37,8 @@ struct Known {
 /// Explains jobs that do not fit. Between calls, the room must only shrink.
 pub(crate) struct Explainer {
     known: FxHashMap<u32, Known>,
-    /// For each selector, the matching nodes that no other of their kind outdoes.
-    largest: FxHashMap<Vec<u32>, Vec<u32>>,
+    /// For each selector, the matching nodes that no other of their kind outdoes, by kind.
+    largest: FxHashMap<Vec<u32>, Vec<Vec<u32>>>,
     /// For each shape, at least or exactly (when the flag is set) this many workers fit the idle cluster.
     idle_capacity: FxHashMap<u32, (u32, bool)>,
     /// See [`kinds`].
@@ -132,7 +132,17 @@ impl Explainer {
         let distance = |(node, gap): &(usize, Gap)| (gap.distance(), fleet.input_index[*node]);
         // The largest nodes settle the obstacle exactly, however small the sample is.
         let largest = self.largest.entry(shape.demand.labels.clone()).or_insert_with(|| largest(fleet, room, shape));
-        let settled = largest.iter().map(|&node| gap(node as usize)).min_by_key(distance)?;
+        let mut settled: Option<(usize, Gap)> = None;
+        for kind in largest.iter() {
+            for (node, gap) in kind.iter().map(|&node| gap(node as usize)) {
+                settled = settled.filter(|best| distance(best) <= distance(&(node, gap))).or(Some((node, gap)));
+                // The rest of the kind have the same GPUs, so none of them can come nearer.
+                if settled.is_some_and(|(_, best)| best.distance() < gap.least_distance_with_these_gpus()) {
+                    break;
+                }
+            }
+        }
+        let settled = settled?;
         if settled.1.obstacle != Obstacle::Busy {
             return Some(settled);
         }
@@ -179,15 +189,18 @@ fn kinds(fleet: &Fleet) -> Vec<(u32, u32)> {
 }
 
 /// Among the matching nodes with the same GPUs and the same state, those that no other beats in CPU and memory.
-fn largest(fleet: &Fleet, room: &Room, shape: Shape) -> Vec<u32> {
+fn largest(fleet: &Fleet, room: &Room, shape: Shape) -> Vec<Vec<u32>> {
     let mut nodes: Vec<u32> =
         shape.demand.candidates(fleet).map_or_else(|| (0..fleet.len() as u32).collect(), Vec::from);
     nodes.retain(|&node| fleet.carries(node as usize, &shape.demand.labels));
-    let kind = |node: u32| (room.is_open(node as usize), fleet.cards_of(node as usize));
-    let spec = |node: u32| fleet.nodes[node as usize];
-    nodes.sort_by_key(|&node| (kind(node), Reverse((spec(node).cpu_milli, spec(node).memory_mib))));
-    nodes
-        .dedup_by(|&mut later, &mut kept| kind(later) == kind(kept) && spec(later).memory_mib <= spec(kept).memory_mib);
-    nodes.shrink_to_fit();
-    nodes
+    let mut kind_ids = FxHashMap::default();
+    let ranked = |node: u32| {
+        let (spec, new_id) = (fleet.nodes[node as usize], kind_ids.len());
+        let kind = *kind_ids.entry((room.is_open(node as usize), fleet.cards_of(node as usize))).or_insert(new_id);
+        (kind, Reverse(spec.cpu_milli), Reverse(spec.memory_mib), node)
+    };
+    let mut nodes = Vec::from_iter(nodes.into_iter().map(ranked));
+    nodes.sort_unstable();
+    nodes.dedup_by(|&mut (kind, _, Reverse(memory_mib), _), kept| kind == kept.0 && memory_mib <= kept.2.0);
+    nodes.chunk_by(|a, b| a.0 == b.0).map(|kind| kind.iter().map(|ranked| ranked.3).collect()).collect()
 }
