@@ -2,52 +2,81 @@
 
 use fearless_simd::{Level, Simd, dispatch};
 
+use super::picks::{Pick, Picker};
 use super::scoring::Batch;
+use super::{MAX_K, Mode};
 use crate::backend::arbiter;
 use crate::hilbert::index::Index;
 use crate::hilbert::leaf::{LANES, Leaf, Probe};
 use crate::hilbert::nearest::few_candidates;
 use crate::hilbert::row::{Hit, Ranking};
+use crate::hilbert::squad::{Scope, Squad};
 use crate::placing::Scene;
 
 pub(super) const JOBS_PER_TASK: usize = 256;
 
-/// Calls `rank` with the first job of each task and the places of all its jobs.
-fn in_tasks(batch: &Batch, rank: impl Fn(usize, &mut [Hit]) + Sync) -> Vec<Hit> {
-    let mut hits = vec![Hit::NONE; batch.jobs.len() * batch.k];
-    let tasks = hits.chunks_mut(JOBS_PER_TASK * batch.k).enumerate();
-    arbiter::for_each_while(tasks, &|| !(batch.stop)(), |(task, hits)| rank(task * JOBS_PER_TASK, hits));
-    hits
-}
-
-pub(super) fn query_indexed(batch: &Batch, index: &Index, keys: &[u64]) -> Vec<Hit> {
+pub(super) fn query_indexed(batch: &Batch, index: &Index) -> Vec<Pick> {
     let Scene { fleet, room, .. } = batch.scene;
-    in_tasks(batch, |first, hits| {
-        for (job, best) in (first..).zip(hits.chunks_mut(batch.k)) {
-            index.rank(fleet, room, batch.shape(job), &batch.jobs[job], keys[job], best);
-        }
+    rank(batch, Some(index), Mode::Indexed, |job, best| {
+        index.rank(fleet, room, batch.shape(job), &batch.jobs[job], batch.job_keys[job], best);
     })
 }
 
-pub(super) fn query_exact(batch: &Batch) -> Vec<Hit> {
+/// With an index, it passes over the leaves that cannot hold a winner.
+pub(super) fn query_exact(batch: &Batch, index: Option<&Index>) -> Vec<Pick> {
     let leaf = |(at, rows): (usize, &[_])| Leaf::new(((at * LANES) as u32..).zip(rows.iter().copied()));
-    let leaves: Vec<Leaf> = batch.nodes.chunks(LANES).enumerate().map(leaf).collect();
-    in_tasks(batch, |first, hits| dispatch!(Level::new(), simd => scan(simd, batch, &leaves, first, hits)))
+    let (leaves, level) = (Vec::from_iter(batch.nodes.chunks(LANES).enumerate().map(leaf)), Level::new());
+    rank(batch, index, Mode::Exact, |job, best| dispatch!(level, simd => scan(simd, batch, &leaves, job, best)))
+}
+
+/// With an index, squads rank the jobs that rows can settle. `rank_alone` takes the others.
+fn rank(batch: &Batch, index: Option<&Index>, mode: Mode, rank_alone: impl Fn(usize, &mut [Hit]) + Sync) -> Vec<Pick> {
+    let (k, mut picks) = (batch.k, vec![Pick::NONE; batch.jobs.len() * batch.k]);
+    let tasks = picks.chunks_mut(JOBS_PER_TASK * k).enumerate();
+    arbiter::for_each_while(tasks, &|| !(batch.stop)(), |(task, picks)| {
+        let (first, best) = (task * JOBS_PER_TASK, &mut [Hit::NONE; MAX_K][..k]);
+        let (shapes, rows, keys) = (batch.shapes_of_task(first), &batch.jobs[first..], &batch.job_keys[first..]);
+        let (mut by_rows, mut alone): (Vec<usize>, Vec<usize>) =
+            (0..shapes.len()).partition(|&at| index.is_some() && shapes[at].demand.labels.is_empty());
+        let mut picker = Picker::new(batch.scene);
+        if let Some(index) = index {
+            by_rows.retain(|&at| index.has_ever_covered(&rows[at]));
+            let mut squad = Squad::new(index, k);
+            for members in by_rows.chunks(LANES) {
+                let (mut jobs, mut job_keys) = ([rows[members[0]]; LANES], [keys[members[0]]; LANES]);
+                members.iter().enumerate().for_each(|(lane, &at)| (jobs[lane], job_keys[lane]) = (rows[at], keys[at]));
+                let is_exact = mode == Mode::Exact;
+                squad.search(
+                    &jobs,
+                    if is_exact { Scope::Everywhere(job_keys[LANES / 2]) } else { Scope::Windows(&job_keys) },
+                );
+                for (lane, &at) in members.iter().enumerate() {
+                    squad.ranking_of(lane, best);
+                    // An empty place may yet be filled from beyond the job's window.
+                    let is_whole = is_exact || best[k - 1].is_some();
+                    if !(is_whole && picker.confirm(shapes[at], best, &mut picks[at * k..][..k])) {
+                        alone.push(at);
+                    }
+                }
+            }
+        }
+        for at in alone {
+            rank_alone(first + at, best);
+            assert!(picker.confirm(shapes[at], best, &mut picks[at * k..][..k]), "a lone search asks the engine");
+        }
+    });
+    picks
 }
 
 #[inline(always)]
-fn scan<S: Simd>(simd: S, batch: &Batch, leaves: &[Leaf], first: usize, hits: &mut [Hit]) {
-    let Scene { fleet, room, .. } = batch.scene;
-    for (job, best) in (first..).zip(hits.chunks_mut(batch.k)) {
-        let shape = batch.shape(job);
-        let mut ranking = Ranking::new(&batch.jobs[job], best, |node| room.fits(fleet, node, shape));
-        if let Some(nodes) = few_candidates(fleet, shape) {
-            ranking.offer_each(&batch.nodes, nodes);
-            continue;
-        }
-        let probe = Probe::new(simd, ranking.job);
-        for leaf in leaves {
-            leaf.offer_to(&probe, &mut ranking);
-        }
+fn scan<S: Simd>(simd: S, batch: &Batch, leaves: &[Leaf], job: usize, best: &mut [Hit]) {
+    let (Scene { fleet, room, .. }, shape) = (batch.scene, batch.shape(job));
+    let mut ranking = Ranking::new(&batch.jobs[job], best, |node| room.fits(fleet, node, shape));
+    if let Some(nodes) = few_candidates(fleet, shape) {
+        return ranking.offer_each(&batch.nodes, nodes);
+    }
+    let probe = Probe::new(simd, ranking.job);
+    for leaf in leaves {
+        leaf.offer_to(&probe, &mut ranking);
     }
 }

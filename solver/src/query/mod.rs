@@ -14,11 +14,13 @@
 //! ```
 
 mod bench_case;
+mod candidates;
 mod cpu;
 mod gpu;
 mod judge;
 mod merged;
 mod options;
+mod picks;
 mod scoring;
 #[cfg(test)]
 mod tests;
@@ -27,13 +29,15 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub(crate) use self::bench_case::ExactScoring;
+use self::candidates::Lists;
 use self::judge::Judge;
 #[doc(hidden)]
 pub use self::merged::answer_each;
 pub(crate) use self::options::check_k;
 pub use self::options::{MAX_CANDIDATES, MAX_K, Mode, Options};
 use self::scoring::Batch;
-use crate::backend::{self, Backend, Processor, arbiter};
+use crate::Result;
+use crate::backend::{self, Backend, Processor};
 use crate::engine::fleet::{Fleet, ScanOrder};
 use crate::engine::room::Room;
 use crate::engine::shapes::Shape;
@@ -41,7 +45,6 @@ use crate::hilbert::nearest::tightest_gpus;
 use crate::hilbert::row::Hit;
 use crate::model::{Job, Problem, Reason};
 use crate::placing::Scene;
-use crate::{Error, Result};
 
 /// A node where one worker of a job fits.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -79,7 +82,7 @@ pub struct Answers {
     pub mode: Mode,
     /// Where the kernels ran; never [`Backend::Auto`].
     pub backend: Backend,
-    /// Time spent finding the nodes, with the index's building or the GPU's transfers.
+    /// Time spent finding the nodes and their GPUs, with the index's building or the GPU's transfers.
     pub scoring: Duration,
     /// Time in all.
     pub elapsed: Duration,
@@ -117,22 +120,29 @@ fn answer_by(
 ) -> Result<Option<Answers>> {
     let began = Instant::now();
     let mut scene = Scene::new(problem, &[], Fleet::new(problem, ScanOrder::Input));
-    scene.heed_bounds(&options.profiles);
+    // Most queries have no terms, and are spared further passes over their jobs.
+    let with_terms = Vec::from_iter(problem.jobs().iter().filter(|job| job.terms.is_some()));
+    if !with_terms.is_empty() {
+        scene.heed_bounds(&options.profiles);
+    }
     let batch = Batch::new(&scene, options.k, stop);
-    let Some(Scored { candidates, backend, time, warnings }) = score(&batch)? else { return Ok(None) };
+    let Some(Scored { mut candidates, backend, time, warnings }) = score(&batch)? else { return Ok(None) };
 
-    let mut judge = Judge::new(&batch, &options.profiles, &candidates);
-    let mut waiting = scene.waiting.iter().map(|entry| judge.answer(entry));
-    let answer = |job: &Job| if job.running.is_some() { Some(Answer::Running) } else { waiting.next() };
-    let answers = problem.jobs().iter().filter_map(answer).collect();
+    let mut judge = Judge::new(&batch, &options.profiles, &mut candidates);
+    let mut waiting = scene.waiting.iter().peekable();
+    // By address, which spares reading every job again.
+    let answer = |job: &Job| {
+        waiting.next_if(|entry| std::ptr::eq(entry.job, job)).map_or(Answer::Running, |entry| judge.answer(entry))
+    };
+    let answers = problem.jobs().iter().map(answer).collect();
     let warnings =
-        [scene.warnings(), Vec::from_iter(options.profiles.review(problem.jobs().iter())), warnings].concat();
+        [scene.warnings(), Vec::from_iter(options.profiles.review(with_terms.into_iter())), warnings].concat();
     Ok(Some(Answers { answers, warnings, mode: options.mode, backend, scoring: time, elapsed: began.elapsed() }))
 }
 
 /// The best nodes of each shape in a batch, and how they were found.
 struct Scored {
-    candidates: Vec<Arc<[Candidate]>>,
+    candidates: Lists,
     backend: Backend,
     time: Duration,
     warnings: Vec<String>,
@@ -155,21 +165,10 @@ fn score(batch: &Batch, mode: Mode, processor: &Processor) -> Result<Option<Scor
         );
     }
     let began = Instant::now();
-    let hits = batch.score(mode, processor)?;
+    let picks = batch.score(mode, processor)?;
     let (time, backend) = (began.elapsed(), processor.backend());
     if (batch.stop)() {
         return Ok(None);
     }
-    Ok(Some(Scored { candidates: candidates(batch, &hits, backend)?, backend, time, warnings: Vec::new() }))
-}
-
-/// By shape. The engine picks the GPUs, and so confirms every node that a kernel named.
-fn candidates(batch: &Batch, hits: &[Hit], backend: Backend) -> Result<Vec<Arc<[Candidate]>>> {
-    let Scene { fleet, room, .. } = batch.scene;
-    let lists = arbiter::map(batch.jobs.len(), cpu::JOBS_PER_TASK, |job| {
-        let found = hits[job * batch.k..][..batch.k].iter().take_while(|hit| hit.is_some());
-        found.map(|hit| Candidate::new(fleet, room, batch.shape(job), hit)).collect::<Option<Arc<[_]>>>()
-    });
-    let wrong = || Error::Backend { backend: backend.name(), cause: "it named a node where a job does not fit".into() };
-    lists.into_iter().collect::<Option<_>>().ok_or_else(wrong)
+    Ok(Some(Scored { candidates: Lists::new(batch, &picks), backend, time, warnings: Vec::new() }))
 }
