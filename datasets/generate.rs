@@ -131,7 +131,7 @@ fn history() -> String {
     table(&format!("{JOBS_HEADER},submit,duration,user"), rows)
 }
 
-/// Seven days in which jobs ask for about three quarters of the GPUs, so that some must wait.
+/// Seven days in which jobs ask for about four fifths of the GPUs, so that some must wait.
 fn week(seed: u64) -> String {
     let (mut random, mut submit_s) = (Random(seed), 0);
     let rows = (1..).map_while(|number| {

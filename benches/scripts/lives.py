@@ -48,9 +48,8 @@ class Life:
         path.write_text("\n".join(lines) + "\n", encoding="utf-8")
         return path
 
-    def tune(self, history: Path, out: Path, *flags: str) -> float:
-        """Gives the seconds that it took."""
-        return float(self.run("tune", f"--history={history}", f"--out={out}", *flags)["elapsed_s"])
+    def tune(self, history: Path, out: Path, *flags: str) -> None:
+        self.run("tune", f"--history={history}", f"--out={out}", *flags)
 
     def replay(self, trace: Path, *flags: str) -> Waits:
         figures = self.run("simulate", f"--jobs={trace}", "--backend=cpu", *flags)["runs"][0]

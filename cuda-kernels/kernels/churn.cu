@@ -12,6 +12,8 @@ constexpr u32 NODES = 128, LANE_NODES = NODES / WARP_LANES, SHARED_GPUS = 8, GPU
 constexpr u32 KINDS = 4, MAX_BIASES = 32 * KINDS, TENANT_COUNTS = 4, SHARE = 1, DEPARTURE = 1 << 15;
 constexpr u32 CPU_SHIFT = 5, MEMORY_SHIFT = 6, LEVEL_BITS = 10, LEVEL_MASK = (1 << LEVEL_BITS) - 1;
 constexpr int WHOLE = 1000, KNOT_LEVELS = 50, MAX_WASTE = 16000, MAX_COST = (1 << 19) - 2, NO_KEY = 0x7fffffff;
+// As many on each multiprocessor as fit with no registers spilt.
+constexpr u32 RESIDENT_WARPS = 28;
 // Where a particle's weights lie, after its knots.
 enum { WASTE_SCALE = 21, WASTE_LIFT, STRANDING, BREAK_IDLE = STRANDING + 6, LOOSE_GPU, LOOSE_CPU, BY_TENANTS,
        OUTLAST_NODE = BY_TENANTS + TENANT_COUNTS, OUTLAST_GPU, PRICES };
@@ -164,7 +166,7 @@ INLINE void save(const Node& node, u32* saved, u32 number, const Tables& tables)
     for (u32 gpu = 0; gpu < SHARED_GPUS; gpu++) row(GPUS + gpu) = tables.gpus[gpu][number];
 }
 
-extern "C" __global__ void __launch_bounds__(WARP_LANES)
+extern "C" __global__ void __launch_bounds__(WARP_LANES, RESIDENT_WARPS)
 churn_replay(Args args, const u32* __restrict__ model, const int* __restrict__ positions,
              const uint4* __restrict__ events, u32* __restrict__ state, u32* __restrict__ results) {
     __shared__ Tables tables;

@@ -1,5 +1,5 @@
 use super::finder::Finder;
-use super::fleet::{Fleet, ScanOrder};
+use super::fleet::{Fleet, ScanOrder, members};
 use super::lifetime::{ExpectedEnds, Lifetime};
 use super::room::Room;
 use super::rules::{BestFit, Chooser, Fgd, FirstFit, Rule, Scan, Spread};
@@ -69,9 +69,7 @@ fn the_finder_chooses_as_a_scan_does_when_ends_count() {
             (any_problem(seed, [40, 300][seed as usize / 6], 400), &mut fastrand::Rng::with_seed(seed));
         let Scene { fleet, room, shapes, waiting, .. } =
             &Scene::new(&problem, &[], Fleet::new(&problem, ScanOrder::Hardware));
-        let (costs, mut ends) = (Costs::new(fleet), ExpectedEnds::new(fleet));
-        ends.nodes_ms.iter_mut().chain(&mut ends.gpus_ms).step_by(2).for_each(|end_ms| *end_ms = rng.i64(0..9_000_000));
-        let mut room = Room { ends: Some(ends), ..room.clone() };
+        let (costs, mut room) = (Costs::new(fleet), Room { ends: Some(ExpectedEnds::new(fleet)), ..room.clone() });
         let (mut finder, mut scan) =
             (costs.chooser(fleet, &room, &parameters), Scan(costs.rule(fleet, &room, &parameters)));
         for entry in waiting {
@@ -80,6 +78,9 @@ fn the_finder_chooses_as_a_scan_does_when_ends_count() {
             assert_eq!(found, scan.choose(fleet, &room, shape), "seed {seed}");
             let Some(choice) = found else { continue };
             room.take(fleet, choice.node, shape, choice.gpus);
+            let (ends, end_ms) = (room.ends.as_mut().unwrap(), 1000 * i64::from(shape.lifetime.end));
+            ends.nodes_ms[choice.node] = ends.nodes_ms[choice.node].max(end_ms);
+            members(choice.gpus).for_each(|gpu| ends.gpus_ms[fleet.gpu_range(choice.node).start + gpu] = end_ms);
             finder.node_changed(fleet, &room, choice.node);
             scan.node_changed(fleet, &room, choice.node);
         }

@@ -251,3 +251,20 @@ fn moves_make_room_or_free_nodes_within_their_budget() {
     assert_eq!((fitting(5).steps(Action::Move), fitting(5).fate("large")), (vec!["b0"], "b".into()));
     assert_eq!((fitting(0).steps(Action::Move), fitting(0).fate("large")), (vec![], "gpu_count".into()));
 }
+
+#[test]
+fn a_short_queue_goes_by_arrival_and_a_backlog_by_least_work() {
+    let nodes = [node("free", 2), node("full", 38)];
+    let at = |submit_ms, seconds| Terms { submit_ms: Some(submit_ms), ..lasting(seconds) };
+    let fates = |small: Terms, later_gpus: u32| {
+        let running = on("full", 0, job("running", 38, lasting(90_000)));
+        let jobs =
+            [running, job("wide", 2, at(0, 9_000)), job("small", 1, small), job("later", later_gpus, at(2, 9_000))];
+        let answer = solve(&nodes, &jobs, Rules::default());
+        ["wide", "small"].map(|name| answer.fate(name) == "free")
+    };
+    assert_eq!(fates(at(1, 60), 6), [true, false]);
+    assert_eq!(fates(at(1, 60), 7), [false, true], "a quarter of the GPUs are asked for");
+    assert_eq!(fates(at(0, 60), 6), [false, true], "they came together");
+    assert_eq!(fates(Terms { deadline_ms: Some(HOUR_MS), ..at(1, 60) }, 6), [false, true]);
+}

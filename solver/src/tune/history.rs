@@ -16,7 +16,7 @@ const ASSUMED_MEAN_S: f64 = 3600.0;
 const TRAINING_PART: usize = 4;
 const MIN_TRAINING_JOBS: usize = 256;
 /// What fitting and predicting take for each job, generously.
-const PREDICTING_TIME: Duration = Duration::from_micros(50);
+const PREDICTING_TIME: Duration = Duration::from_micros(15);
 
 pub(super) struct Past<'a> {
     pub job: &'a Job,
