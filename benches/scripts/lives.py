@@ -13,8 +13,8 @@ import instances
 # The GPU time asked for over the capacity, at which each pod list makes jobs wait.
 LOADS = {"default": 0.93, "cpu250": 0.88, "gpushare100": 0.88, "gpuspec33": 0.80, "multigpu50": 0.90}
 DAY_S, MEAN_RUN_S = 86_400, 14_400
-# The mean and the deviation of the logarithm of a user's limit over the run time: about four times too long.
-LIMIT_ERROR = (1.4, 0.7)
+# The mean and the deviation of the logarithm of a job's limit over its run time.
+LIMIT_ERRORS = {"users": (1.4, 0.7), "exact": (0.0, 0.0)}
 
 
 @dataclass(frozen=True)
@@ -25,14 +25,14 @@ class Waits:
 
 @dataclass(frozen=True)
 class Life:
-    """One pod list on every tenth node. Its files lie in `folder`."""
+    """One pod list on every tenth node. Its files lie in `folder`, and `limits` is one of LIMIT_ERRORS or empty."""
 
     folder: Path
     pod_list: str
-    has_limits: bool
+    limits: str
 
     def trace(self, seed: int, days: int) -> Path:
-        path = self.folder / f"{self.pod_list}-{seed}-{days}{'-limits' * self.has_limits}.csv"
+        path = self.folder / f"{self.pod_list}-{seed}-{days}-{self.limits}.csv"
         if path.exists():
             return path
         pods, draws, limits = instances.pods(self.pod_list), random.Random(seed), random.Random(f"limits {seed}")
@@ -41,7 +41,8 @@ class Life:
         lines, submit_s = ["cpu,memory_mib,gpus,models,submit,duration,time_limit"], draws.expovariate(jobs_per_s)
         while submit_s < days * DAY_S:
             run_s, pod = 1 + int(draws.lognormvariate(math.log(MEAN_RUN_S) - 0.5, 1.0)), draws.choice(pods)
-            limit_s = max(run_s, int(run_s * limits.lognormvariate(*LIMIT_ERROR))) if self.has_limits else ""
+            error = LIMIT_ERRORS.get(self.limits)
+            limit_s = max(run_s, int(run_s * limits.lognormvariate(*error))) if error else ""
             request = f"{pod.cpu_milli}m,{pod.memory_mib},{pod.gpu_milli / instances.WHOLE_MILLI},{pod.models}"
             lines.append(f"{request},{int(submit_s)},{run_s},{limit_s}")
             submit_s += draws.expovariate(jobs_per_s)
@@ -68,6 +69,6 @@ def machines() -> list[instances.Machine]:
     return instances.cluster()[::10]
 
 
-def lives(folder: Path, has_limits: bool) -> list[Life]:
+def lives(folder: Path, limits: str = "") -> list[Life]:
     instances.write(folder, machines(), [])
-    return [Life(folder, pod_list, has_limits) for pod_list in LOADS]
+    return [Life(folder, pod_list, limits) for pod_list in LOADS]

@@ -49,23 +49,25 @@ def start_table(workloads: list[Life]) -> list[Waits]:
 
 
 def table(folder: Path, backend: str = "cpu") -> None:
-    plain, flags = lives(folder, has_limits=False), ["--time-limit=20", f"--backend={backend}"]
+    plain, flags = lives(folder), ["--time-limit=20", f"--backend={backend}"]
     fgd = start_table(plain)
     print_row("`best-fit`", [judge(life, "--policy=best-fit") for life in plain], fgd)
     print_row("`swarm`, untuned", [judge(life) for life in plain], fgd)
     print_row("`swarm`, tuned", [tuned(life, *flags) for life in plain], fgd)
-    print_row("the same, with users' limits", [tuned(life, *flags) for life in lives(folder, has_limits=True)], fgd)
+    print_row("the same, with users' limits", [tuned(life, *flags) for life in lives(folder, "users")], fgd)
 
 
 def budget(folder: Path, plot: str, backend: str = "cpu") -> None:
     from matplotlib import pyplot
 
-    workloads = lives(folder, has_limits=False)
+    workloads = lives(folder)
     fgd, rows, means = start_table(workloads), list[list[Waits]](), list[float]()
     for particles, steps in BUDGETS:
         flags = [f"--particles={particles}", f"--steps={steps}", f"--backend={backend}"]
         rows.append([tuned(life, *flags) for life in workloads])
         means.append(print_row(f"{particles} particles, {steps} steps", rows[-1], fgd))
+    flags = ["--particles=32", "--steps=64", f"--backend={backend}"]
+    print_row("32 particles, 64 steps, exact limits", [tuned(life, *flags) for life in lives(folder, "exact")], fgd)
 
     pyplot.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "swarmfit"})
     figure, axes = pyplot.subplots(figsize=(7, 4), layout="constrained")
