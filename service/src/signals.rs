@@ -20,7 +20,9 @@ pub fn catch_interrupt() -> io::Result<()> {
             if INTERRUPTED.swap(true, Ordering::Relaxed) {
                 std::process::exit(INTERRUPTED_EXIT_CODE);
             }
-            crate::terminal::note("interrupted: placing with the best found so far; Ctrl-C again quits with no answer");
+            crate::terminal::note(
+                "interrupted: finishing with the best found so far; Ctrl-C again quits with no answer",
+            );
         }
     })?;
     Ok(())
