@@ -1,23 +1,38 @@
 //! A progress bar on standard error, drawn only on a terminal.
 
+use std::ops::ControlFlow;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use swarmfit_solver::Progress;
 
+use crate::{signals, terminal};
+
 const TICKS: u64 = 1000;
 /// A run shorter than this shows no bar.
 const DELAY: Duration = Duration::from_millis(150);
 
+/// An observer for a search. It shows a bar until it is dropped, and ends the search at the first Ctrl-C.
+pub fn watch_search() -> impl Fn(Progress) -> ControlFlow<()> + Sync {
+    if let Err(error) = signals::catch_interrupt() {
+        terminal::warn(&[format!("Ctrl-C will end the run with no answer: {error}")]);
+    }
+    let bar = SearchBar::new();
+    move |progress| {
+        bar.show(progress);
+        if signals::interrupted() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    }
+}
+
 /// Clears itself when dropped.
-pub struct SearchBar(ProgressBar);
+struct SearchBar(ProgressBar);
 
 impl SearchBar {
-    pub fn new() -> Self {
+    fn new() -> Self {
         Self(bar(TICKS, "searching {wide_bar} {percent:>3}%  {msg}  {elapsed}"))
     }
 
-    pub fn show(&self, progress: Progress) {
+    fn show(&self, progress: Progress) {
         if !self.0.is_hidden() && self.0.elapsed() > DELAY {
             self.0.set_message(format!("step {}", progress.steps));
             self.0.set_position((progress.spent * TICKS as f64) as u64);

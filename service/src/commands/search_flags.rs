@@ -1,7 +1,7 @@
 //! The flags that fix a search.
 
-use swarmfit_solver::Options;
 use swarmfit_solver::backend::Backend;
+use swarmfit_solver::{Options, Search};
 
 use super::printing::names;
 
@@ -18,6 +18,12 @@ pub struct SearchFlags {
     /// The most steps to search for; 0 places with the starting parameters [default: suits the problem]
     #[arg(long, value_name = "N")]
     steps: Option<u32>,
+}
+
+/// The flags that run this search again.
+pub fn repeating(Search { seed, particles, steps, refine, .. }: Search) -> String {
+    let refining = if refine > 0 { format!(" --refine {refine}") } else { String::new() };
+    format!("--seed {seed} --particles {particles} --steps {steps}{refining}")
 }
 
 impl SearchFlags {

@@ -1,6 +1,5 @@
 //! `swarmfit tune`.
 
-use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -10,11 +9,10 @@ use swarmfit_solver::tune::{Options, Tuner, Tuning, Verdict, Waits};
 use swarmfit_solver::{InputError, Parameters};
 
 use super::printing::{self, labelled};
-use super::search_flags::SearchFlags;
+use super::search_flags::{self, SearchFlags};
 use super::words;
 use crate::failure::{Result, written};
-use crate::progress::SearchBar;
-use crate::{signals, terminal};
+use crate::{progress, terminal};
 
 #[derive(clap::Args)]
 #[command(
@@ -109,14 +107,7 @@ impl Args {
 }
 
 fn search(options: Options, input: &Simulation, start: Option<&Parameters>) -> Result<Tuning> {
-    if let Err(error) = signals::catch_interrupt() {
-        terminal::warn(&[format!("Ctrl-C will end the run with no result: {error}")]);
-    }
-    let bar = SearchBar::new();
-    let observer = |progress| {
-        bar.show(progress);
-        if signals::interrupted() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-    };
+    let observer = progress::watch_search();
     let tuner = Tuner::new(options).observer(&observer);
     let tuner = if let Some(start) = start { tuner.parameters(start) } else { tuner };
     Ok(tuner.tune(&input.nodes, &input.trace.jobs)?)
@@ -148,8 +139,7 @@ fn summary(tuning: &Tuning, elapsed: Duration) -> Vec<String> {
     lines.push(labelled("kept", if tuning.is_improved { "the tuned parameters" } else { "the start" }));
     lines.extend([labelled("back end", tuning.backend), labelled("time", format!("{:.2} s", elapsed.as_secs_f64()))]);
     if search.steps > 0 {
-        let flags = format!("--seed {} --particles {} --steps {}", search.seed, search.particles, search.steps);
-        lines.push(labelled("replay with", flags));
+        lines.push(labelled("replay with", search_flags::repeating(search)));
     }
     lines
 }

@@ -2,7 +2,6 @@
 
 mod summary;
 
-use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -16,8 +15,7 @@ use super::problem_files::ProblemFiles;
 use super::rules::AnswerRuleFlags;
 use super::search_flags::SearchFlags;
 use crate::failure::{Result, written};
-use crate::progress::SearchBar;
-use crate::{signals, terminal};
+use crate::{progress, terminal};
 
 #[derive(clap::Args)]
 #[command(allow_negative_numbers = true)]
@@ -155,14 +153,7 @@ impl Args {
 }
 
 fn search(options: Options, inputs: &Inputs) -> Result<Solution> {
-    if let Err(error) = signals::catch_interrupt() {
-        terminal::warn(&[format!("Ctrl-C will end the run with no answer: {error}")]);
-    }
-    let bar = SearchBar::new();
-    let observer = |progress| {
-        bar.show(progress);
-        if signals::interrupted() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-    };
+    let observer = progress::watch_search();
     let mut solver = Solver::new(options).history(&inputs.history).observer(&observer);
     if let Some(parameters) = &inputs.parameters {
         solver = solver.parameters(parameters);

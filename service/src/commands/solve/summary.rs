@@ -6,6 +6,7 @@ use swarmfit_solver::Solution;
 use swarmfit_solver::model::{Outcome, Plan, Problem, Step};
 
 use crate::commands::printing::labelled;
+use crate::commands::search_flags;
 
 pub fn lines(problem: &Problem, solution: &Solution, elapsed: Duration) -> Vec<String> {
     let summary = &solution.summary;
@@ -23,13 +24,7 @@ pub fn lines(problem: &Problem, solution: &Solution, elapsed: Duration) -> Vec<S
         ("back end", summary.backend.to_string()),
         ("time", format!("{:.2} s", elapsed.as_secs_f64())),
     ];
-    if let Some(search) = summary.search {
-        let mut flags = format!("--seed {} --particles {} --steps {}", search.seed, search.particles, search.steps);
-        if search.refine > 0 {
-            flags += &format!(" --refine {}", search.refine);
-        }
-        rows.push(("replay with", flags));
-    }
+    rows.extend(summary.search.map(|search| ("replay with", search_flags::repeating(search))));
     rows.extend(solution.plan.iter().flat_map(|plan| plan_rows(problem, &solution.outcomes, plan)));
     rows.into_iter().map(|(label, value)| labelled(label, value)).collect()
 }

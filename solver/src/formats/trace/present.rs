@@ -41,9 +41,23 @@ pub fn read_simulation(
     options: &TraceOptions,
     assumed_duration_ms: i64,
 ) -> Result<Loaded<Simulation>> {
+    let of_snapshot = |snapshot, warnings: &mut Vec<String>| {
+        from_the_present(snapshot, assumed_duration_ms.clamp(1, MAX_TIME_MS), warnings)
+    };
+    read_pair((nodes.as_ref(), jobs.as_ref()), options, is_snapshot, replay::from_source, of_snapshot)
+}
+
+/// Reads a cluster, and its jobs as a trace or else as a snapshot. `is_snapshot` judges a file in our own format.
+pub(super) fn read_pair(
+    (nodes, jobs): (&Path, &Path),
+    options: &TraceOptions,
+    is_snapshot: fn(&Source) -> bool,
+    read_trace: fn(Source, &TraceOptions) -> Result<Loaded<Trace>>,
+    of_snapshot: impl FnOnce(Snapshot, &mut Vec<String>) -> Simulation,
+) -> Result<Loaded<Simulation>> {
     let mut warnings = Vec::new();
     let is_slurm = |nodes: &Input| matches!(nodes, Input::Slurm(..));
-    let (nodes, source, has_partitions) = match Input::open_pair(nodes.as_ref(), jobs.as_ref())? {
+    let (nodes, source, has_partitions) = match Input::open_pair(nodes, jobs)? {
         (Input::Ours(both), None) if !is_snapshot(&both) => (imported::our_nodes(&both, &mut warnings)?, both, false),
         (nodes, Some(Input::Ours(jobs))) if !is_snapshot(&jobs) => (nodes.nodes(&mut warnings)?, jobs, false),
         (nodes, Some(Input::Slurm(jobs, Layout::Sacct))) => {
@@ -52,13 +66,12 @@ pub fn read_simulation(
         }
         (nodes, jobs) => {
             let Loaded { value: snapshot, mut warnings } = imported::snapshot(nodes, jobs, None)?;
-            let value = from_the_present(snapshot, assumed_duration_ms.clamp(1, MAX_TIME_MS), &mut warnings);
-            return Ok(Loaded { value, warnings });
+            return Ok(Loaded { value: of_snapshot(snapshot, &mut warnings), warnings });
         }
     };
     let mut options = options.clone();
     options.attributes.extend(has_partitions.then(|| PARTITION.to_owned()));
-    let Loaded { value: mut trace, warnings: more } = replay::from_source(source, &options)?;
+    let Loaded { value: mut trace, warnings: more } = read_trace(source, &options)?;
     warnings.extend(more);
     if has_partitions {
         warnings.extend(keep_to_partitions(&mut trace.jobs, &nodes));
@@ -84,7 +97,7 @@ fn is_snapshot(source: &Source) -> bool {
 }
 
 /// Gives each job of `sacct` its partition's label. The trace's reader has put the names in lower case.
-pub(super) fn keep_to_partitions(jobs: &mut [PastJob], nodes: &[Node]) -> Vec<String> {
+fn keep_to_partitions(jobs: &mut [PastJob], nodes: &[Node]) -> Vec<String> {
     let labels: HashMap<String, _> =
         nodes.iter().flat_map(|node| &node.labels).map(|label| (label.0.to_lowercase(), label)).collect();
     let mut notes = Notes::default();
