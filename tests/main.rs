@@ -7,6 +7,7 @@ mod dashboard;
 mod http;
 #[cfg(unix)]
 mod manual;
+mod one_scheduler;
 mod openapi;
 mod operation;
 mod predict;

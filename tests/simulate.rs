@@ -1,6 +1,6 @@
 //! `swarmfit simulate`, judged by its output alone.
 
-mod audit;
+pub mod audit;
 mod command;
 
 use serde_json::Value;

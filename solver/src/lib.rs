@@ -54,29 +54,31 @@
 #[doc(hidden)]
 pub mod advise;
 pub mod backend;
+mod base;
 #[doc(hidden)]
 pub mod bench;
 pub mod check;
 #[doc(hidden)]
 pub mod cluster;
-mod engine;
-mod error;
+mod constraints;
 pub mod formats;
 pub mod hilbert;
 pub mod interference;
+mod matcher;
 #[cfg(any(test, feature = "bench-support"))]
 #[doc(hidden)]
 pub mod measure;
 pub mod model;
 mod options;
-mod placing;
 pub mod predict;
 pub mod query;
-mod schedule;
+mod scheduler;
+mod scoring;
 pub mod simulate;
 mod solver;
 pub mod staircase;
 pub mod starvation;
+mod state;
 mod swarm;
 #[cfg(test)]
 mod testing;
@@ -84,7 +86,8 @@ mod testing;
 mod tests;
 pub mod tune;
 
-pub use error::{Error, InputError, Result};
+pub use base::error::{Error, InputError, Result};
 pub use options::{Options, Policy};
-pub use solver::{Progress, Search, Solution, Solver, Summary};
-pub use swarm::Parameters;
+pub use scoring::tuned::parameters::Parameters;
+pub use solver::{Solution, Solver, Summary};
+pub use swarm::budget::{Progress, Search};

@@ -2,17 +2,17 @@
 
 use crate::Parameters;
 pub use crate::backend::arbiter::{Discipline, set_discipline};
-use crate::engine::finder::Finder;
-use crate::engine::fleet::{Fleet, ScanOrder};
-use crate::engine::rules::tuned::Tuned;
-use crate::engine::rules::{Chooser, Scan};
 use crate::model::Problem;
-use crate::placing::{Placer, Scene};
-use crate::swarm::Costs;
+use crate::scoring::cache::ScoreCache;
+use crate::scoring::cost::{Scan, Scorer};
+use crate::scoring::tuned::costs::Costs;
+use crate::scoring::tuned::rule::Tuned;
+use crate::state::fleet::ScanOrder;
+use crate::state::session::Session;
 
 /// One pass over a problem's jobs, in input order, with tuned parameters. Each pass gives the nodes that it chose.
 pub struct Decode<'a> {
-    scene: Scene<'a>,
+    session: Session<'a>,
     costs: Costs,
     parameters: &'a Parameters,
 }
@@ -20,13 +20,13 @@ pub struct Decode<'a> {
 impl<'a> Decode<'a> {
     /// Compiles the problem.
     pub fn new(problem: &'a Problem, parameters: &'a Parameters) -> Self {
-        let scene = Scene::new(problem, &[], Fleet::new(problem, ScanOrder::Hardware));
-        Self { costs: Costs::new(&scene.fleet), scene, parameters }
+        let session = Session::new(problem, &[], ScanOrder::Hardware);
+        Self { costs: Costs::new(&session.fleet), session, parameters }
     }
 
     /// As the solver does it, from empty caches.
     pub fn cached(&self) -> Vec<usize> {
-        self.with(Finder::new(&self.scene.fleet, &self.scene.room, self.rule()))
+        self.with(ScoreCache::new(&self.session.fleet, &self.session.free, self.rule()))
     }
 
     /// By scoring every node for every job.
@@ -34,13 +34,23 @@ impl<'a> Decode<'a> {
         self.with(Scan(self.rule()))
     }
 
-    fn rule(&self) -> Tuned<'_> {
-        self.costs.rule(&self.scene.fleet, &self.scene.room, self.parameters)
+    fn rule(&self) -> Tuned {
+        self.costs.rule(&self.session.fleet, &self.session.free, self.parameters)
     }
 
-    fn with(&self, chooser: impl Chooser) -> Vec<usize> {
-        let Scene { fleet, room, shapes, waiting, .. } = &self.scene;
-        let attempt = Placer::new(fleet, shapes, room, chooser).as_they_come(waiting);
-        attempt.placed(waiting).flat_map(|(_, places)| places).map(|choice| choice.node).collect()
+    fn with(&self, mut scorer: impl Scorer) -> Vec<usize> {
+        let Session { fleet, free, shapes, waiting, .. } = &self.session;
+        let (mut free, mut refused) = (free.clone(), vec![false; shapes.len()]);
+        let place = |shape: u32| {
+            let refused = &mut refused[shape as usize];
+            let choice = if *refused { None } else { scorer.place(fleet, &mut free, shapes.get(shape)) };
+            *refused = choice.is_none();
+            choice.map(|choice| choice.node)
+        };
+        waiting
+            .iter()
+            .flat_map(|entry| std::iter::repeat_n(entry.shape, entry.workers as usize))
+            .filter_map(place)
+            .collect()
     }
 }

@@ -4,10 +4,11 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
-use crate::InputError;
 use crate::backend::Backend;
+use crate::base::text::by_name;
 use crate::model::Rules;
 use crate::model::limits::{MAX_PARTICLES, MAX_STEPS};
+use crate::{InputError, Result};
 
 /// The solver's settings. With neither `steps` nor `time_limit`, the budget follows the problem's size.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -108,22 +109,4 @@ impl FromStr for Policy {
     fn from_str(text: &str) -> Result<Self, InputError> {
         by_name("policy", text, Self::ALL, Self::name)
     }
-}
-
-/// The choice that `text` names, whatever its case, with `_` for `-` too.
-pub(crate) fn by_name<T: Copy>(
-    what: &str,
-    text: &str,
-    all: &[T],
-    name: fn(T) -> &'static str,
-) -> Result<T, InputError> {
-    let wanted = text.trim().to_ascii_lowercase().replace('_', "-");
-    all.iter().copied().find(|&choice| name(choice) == wanted).ok_or_else(|| {
-        let names: Vec<&str> = all.iter().map(|&choice| name(choice)).collect();
-        InputError::new(
-            "invalid_option",
-            format!("there is no {what} {text:?}"),
-            format!("use one of {}", names.join(", ")),
-        )
-    })
 }

@@ -2,21 +2,16 @@
 //!
 //! This module serves `swarmfit advise`. It is not stable: any release may change it.
 
-mod floor;
 mod packing;
-mod scontrol;
 mod stranded;
-
-use std::path::Path;
-use std::sync::Arc;
 
 use serde::Serialize;
 
-use self::floor::Floor;
-pub use self::packing::{Move, Packing};
+pub use self::packing::{Move, Packing, Start};
 pub use self::stranded::{Barred, Cause, Gpus, Stranded};
-use crate::formats::{Loaded, Scheduler, Snapshot, read_snapshot};
-use crate::model::{Outcome, Placement, Problem, Reason};
+pub use crate::formats::advice::advise;
+use crate::model::{Job, Outcome, Problem, Reason};
+use crate::solver::CUT_SHORT;
 use crate::{Options, Result, Solver};
 
 /// The report. GPUs are counted in fractions, each by the fuller of its compute and its memory.
@@ -37,13 +32,6 @@ pub struct Advice {
 }
 
 #[derive(Debug, Serialize)]
-pub struct Start {
-    pub job: String,
-    /// One for each worker.
-    pub nodes: Vec<String>,
-}
-
-#[derive(Debug, Serialize)]
 pub struct Waiting {
     pub job: String,
     pub reason: Reason,
@@ -51,52 +39,49 @@ pub struct Waiting {
     pub barred_from: Option<Barred>,
 }
 
-impl Start {
-    fn new(problem: &Problem, job: usize, placements: &[Placement]) -> Self {
-        let nodes = placements.iter().map(|placement| problem.nodes()[placement.node].name.clone());
-        Self { job: problem.jobs()[job].name.clone(), nodes: nodes.collect() }
-    }
-}
-
-/// Reads a snapshot and reports on it. The options place its queue, and their rules bound the moves.
+/// Reports on a snapshot, and adds to its warnings. The options place its queue, and their rules bound the moves.
 ///
 /// With `moves_any`, every GPU job that may be evicted counts as movable.
-pub fn advise(nodes: &Path, jobs: &Path, options: Options, moves_any: bool) -> Result<Loaded<Advice>> {
-    options.validate()?;
-    let Loaded { value: Snapshot { problem, scheduler, .. }, mut warnings } = read_snapshot(nodes, jobs)?;
-    let max_moves = options.rules.max_moves;
-    let solution = Solver::new(options).solve(&problem)?;
-    warnings.extend(solution.warnings);
-
-    let (mut floor, mut starts, mut reasons) =
-        (Floor::new(&problem, moves_any), Vec::new(), Vec::<(usize, Arc<Reason>)>::new());
-    for (job, outcome) in solution.outcomes.into_iter().enumerate() {
-        match outcome {
-            Outcome::Placed(placements) => {
-                floor.start(job, &placements);
-                starts.push(Start::new(&problem, job, &placements));
-            }
-            Outcome::Unplaced(reason) => reasons.push((job, reason)),
-            _ => {}
-        }
+pub fn report(problem: Problem, mut options: Options, moves_any: bool, warnings: &mut Vec<String>) -> Result<Advice> {
+    let (nodes, mut jobs) = problem.into_lists();
+    for job in jobs.iter_mut().filter(|job| moves_any && job.gpus.count > 0 && job.terms().preemptible) {
+        job.terms_mut().movable = true;
     }
-    let survey = stranded::survey(&problem, &floor.problem(Vec::new(), |_, _| false)?, &reasons);
-    let packing = packing::improve(floor, &reasons, max_moves)?;
-    let commands = if scheduler == Some(Scheduler::Slurm) { scontrol::commands(&starts, &packing) } else { Vec::new() };
-    let waiting = reasons.iter().zip(survey.barred).map(|((job, reason), barred_from)| Waiting {
-        job: problem.jobs()[*job].name.clone(),
-        reason: Reason::clone(reason),
-        barred_from,
-    });
-    let advice = Advice {
-        nodes: problem.nodes().len(),
-        running_jobs: problem.jobs().iter().filter(|job| job.running.is_some()).count(),
-        gpus: survey.gpus,
-        stranded: survey.stranded,
-        starts,
-        waiting: waiting.collect(),
-        packing,
-        commands,
-    };
-    Ok(Loaded { value: advice, warnings })
+    let is_movable = |job: &&Job| job.running.is_some() && job.terms().movable && job.terms().gang.is_none();
+    let (movable_jobs, problem) = (jobs.iter().filter(is_movable).count(), Problem::new(nodes, jobs)?);
+    (options.rules.preempt, options.rules.preempt_equal, options.rules.defragment) = (false, false, None);
+    let of_moves = options.time_limit.filter(|_| movable_jobs > 0).unwrap_or_default() / 2;
+    let solver = Solver::new(options);
+    solver.watched(|budget, deadline| {
+        let (mut scheduler, solution) = solver.schedule(&problem, budget.keeping_back(of_moves), deadline)?;
+        warnings.extend(solution.warnings);
+        let reason = |(job, outcome): (usize, &Outcome)| match outcome {
+            Outcome::Unplaced(reason) => Some((job, reason.clone())),
+            _ => None,
+        };
+        let reasons = Vec::from_iter(solution.outcomes.iter().enumerate().filter_map(reason));
+        let survey = stranded::survey(&scheduler.state, &reasons);
+        let packing = packing::improve(&mut scheduler, &solution.outcomes, movable_jobs, deadline);
+        if scheduler.was_cut_short() && !warnings.iter().any(|warning| warning == CUT_SHORT) {
+            warnings.push(CUT_SHORT.into());
+        }
+        let waiting = reasons.iter().zip(survey.barred).map(|((job, reason), barred_from)| Waiting {
+            job: problem.jobs()[*job].name.clone(),
+            reason: Reason::clone(reason),
+            barred_from,
+        });
+        Ok(Advice {
+            nodes: problem.nodes().len(),
+            running_jobs: problem.jobs().iter().filter(|job| job.running.is_some()).count(),
+            gpus: survey.gpus,
+            stranded: survey.stranded,
+            starts: (0..)
+                .zip(&solution.outcomes)
+                .filter_map(|(job, outcome)| Start::of(&problem, job, outcome))
+                .collect(),
+            waiting: waiting.collect(),
+            packing,
+            commands: Vec::new(),
+        })
+    })
 }

@@ -6,10 +6,11 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use crate::engine::fleet::{Fleet, ScanOrder};
-use crate::engine::room::Room;
-use crate::engine::shapes::{Shape, Shapes};
-use crate::model::{Job, Problem, Reason, ReasonCode, WHOLE_GPU_MILLI};
+use crate::model::{Job, Reason, ReasonCode, WHOLE_GPU_MILLI};
+use crate::state::capacity::FreeCapacity;
+use crate::state::cluster::ClusterState;
+use crate::state::fleet::Fleet;
+use crate::state::shapes::{Shape, Shapes};
 
 /// Only so many of the commonest kinds of job are tried on every node.
 const MAX_SHAPES: usize = 1024;
@@ -68,15 +69,16 @@ pub(super) struct Survey {
     pub barred: Vec<Option<Barred>>,
 }
 
-struct Scene<'a> {
-    fleet: Fleet<'a>,
-    room: Room,
+struct Snapshot<'a> {
+    fleet: &'a Fleet,
+    free: &'a FreeCapacity,
 }
 
 /// Looks at the cluster once the jobs that fit have started. The yardstick is the GPU jobs that then still wait and
 /// could ever run, or if there are none, all GPU jobs.
-pub(super) fn survey(snapshot: &Problem, started: &Problem, reasons: &[(usize, Arc<Reason>)]) -> Survey {
-    let (before, after, jobs) = (Scene::new(snapshot), Scene::new(started), snapshot.jobs());
+pub(super) fn survey(state: &ClusterState, reasons: &[(usize, Arc<Reason>)]) -> Survey {
+    let (fleet, jobs) = (&*state.fleet, state.fleet.problem().jobs());
+    let (before, after) = (FreeCapacity::new(fleet), Snapshot { fleet, free: state.free() });
     let has_gpus = |job: &&Job| job.gpus.count > 0;
     let mut yardstick: Vec<&Job> =
         reasons.iter().filter(|(_, reason)| !reason.permanent).map(|(job, _)| &jobs[*job]).filter(has_gpus).collect();
@@ -85,12 +87,12 @@ pub(super) fn survey(snapshot: &Problem, started: &Problem, reasons: &[(usize, A
     }
     let by_cause = after.stranded_milli(&yardstick);
     let stranded_milli: u64 = by_cause.values().flatten().map(|node| node.1).sum();
-    let total_milli = before.fleet.cards.len() as u64 * u64::from(WHOLE_GPU_MILLI);
-    let (free_milli, left_milli) = (before.room.free_milli(), after.room.free_milli());
+    let total_milli = fleet.cards.len() as u64 * u64::from(WHOLE_GPU_MILLI);
+    let (free_milli, left_milli) = (before.free_milli(), after.free.free_milli());
     let gpus = Gpus {
         total: gpus(total_milli),
-        allocated: gpus(total_milli - free_milli - before.room.closed_milli),
-        closed: gpus(before.room.closed_milli),
+        allocated: gpus(total_milli - free_milli - before.closed_milli),
+        closed: gpus(before.closed_milli),
         startable: gpus(free_milli.saturating_sub(left_milli)),
         stranded: gpus(stranded_milli),
         usable: gpus(left_milli - stranded_milli),
@@ -104,27 +106,23 @@ fn gpus(milli: u64) -> f64 {
     milli as f64 / f64::from(WHOLE_GPU_MILLI)
 }
 
-impl<'a> Scene<'a> {
-    fn new(problem: &'a Problem) -> Self {
-        let fleet = Fleet::new(problem, ScanOrder::Input);
-        Self { room: Room::new(&fleet), fleet }
-    }
-
+impl Snapshot<'_> {
     /// For each cause, its nodes and how much it strands on each.
     fn stranded_milli(&self, yardstick: &[&Job]) -> BTreeMap<Cause, Vec<(usize, u64)>> {
         let mut shapes = Shapes::default();
-        let ids: Vec<u32> = yardstick.iter().map(|job| shapes.intern(&self.fleet, job)).collect();
+        let ids: Vec<u32> = yardstick.iter().map(|job| shapes.intern(self.fleet, job)).collect();
         let mut kinds = shapes.tally(ids.into_iter().map(|id| (id, 1)));
         kinds.sort_by_key(|kind| Reverse(kind.1));
         kinds.truncate(MAX_SHAPES);
         let mut by_cause: BTreeMap<Cause, Vec<(usize, u64)>> = BTreeMap::new();
         for node in 0..self.fleet.len() {
             for (gpu, slot) in
-                self.room.slots_of(&self.fleet, node).iter().enumerate().filter(|(_, slot)| slot.level > 0)
+                self.free.slots_of(self.fleet, node).iter().enumerate().filter(|(_, slot)| slot.level > 0)
             {
-                let Some(cause) = kinds.iter().map(|kind| self.obstacle(node, gpu, kind.0)).min().flatten() else {
-                    continue;
-                };
+                let mut causes = kinds.iter().map(|kind| self.obstacle(node, gpu, kind.0));
+                let nearest = causes
+                    .try_fold(None, |nearest: Option<Cause>, cause| Some(nearest.into_iter().chain([cause?]).min()));
+                let Some(cause) = nearest.flatten() else { continue };
                 let nodes = by_cause.entry(cause).or_default();
                 match nodes.last_mut().filter(|last| last.0 == node) {
                     Some(last) => last.1 += u64::from(slot.level),
@@ -137,8 +135,8 @@ impl<'a> Scene<'a> {
 
     /// `None` if a worker of this shape could use the GPU.
     fn obstacle(&self, node: usize, gpu: usize, shape: Shape<'_>) -> Option<Cause> {
-        let (fleet, demand) = (&self.fleet, shape.demand);
-        let options = || self.room.options(fleet, node, demand);
+        let (fleet, demand) = (self.fleet, shape.demand);
+        let options = || self.free.options(fleet, node, demand);
         if !demand.accepts(&fleet.cards_of(node)[gpu]) || !fleet.carries(node, &demand.labels) {
             Some(Cause::Rules)
         } else if options().all(|option| option.0 != gpu) {
@@ -146,7 +144,7 @@ impl<'a> Scene<'a> {
         } else if options().count() < demand.count as usize {
             Some(Cause::GpuCount)
         } else {
-            match (shape.cpu_milli > self.room.cpu_milli[node], shape.memory_mib > self.room.memory_mib[node]) {
+            match (shape.cpu_milli > self.free.cpu_milli[node], shape.memory_mib > self.free.memory_mib[node]) {
                 (true, true) => Some(Cause::CpuAndMemory),
                 (true, false) => Some(Cause::Cpu),
                 (false, lacks_memory) => lacks_memory.then_some(Cause::Memory),
@@ -155,8 +153,8 @@ impl<'a> Scene<'a> {
     }
 
     fn stranded(&self, cause: Cause, mut nodes: Vec<(usize, u64)>) -> Stranded {
-        nodes.sort_by_key(|node| Reverse(node.1));
-        let names = nodes.iter().map(|node| self.fleet.nodes[node.0].name.clone());
+        nodes.sort_by_key(|node| (Reverse(node.1), self.fleet.input_index[node.0]));
+        let names = nodes.iter().map(|node| self.fleet.node(node.0).name.clone());
         Stranded { cause, gpus: gpus(nodes.iter().map(|node| node.1).sum()), nodes: names.collect() }
     }
 
@@ -168,7 +166,7 @@ impl<'a> Scene<'a> {
             if is_explained || job.selector.is_empty() || job.terms().gang.is_some() {
                 return None;
             }
-            let id = shapes.intern(&self.fleet, job);
+            let id = shapes.intern(self.fleet, job);
             if known.len() < MAX_SHAPES {
                 known.entry(id).or_insert_with(|| {
                     let anywhere = shapes.derive(id, |demand| demand.labels.clear());
@@ -182,13 +180,13 @@ impl<'a> Scene<'a> {
 
     /// Of the nodes with room for the job, the one that lacks the fewest of its labels.
     fn least_barred(&self, job: &Job, anywhere: Shape<'_>) -> Option<Barred> {
-        let roomy = (0..self.fleet.len()).filter(|&node| self.room.fits(&self.fleet, node, anywhere));
+        let roomy = (0..self.fleet.len()).filter(|&node| self.free.fits(self.fleet, node, anywhere));
         let lacking = |node: usize| {
-            let labels = &self.fleet.nodes[node].labels;
+            let labels = &self.fleet.node(node).labels;
             job.selector.iter().filter(move |(key, value)| labels.get(*key) != Some(value))
         };
-        let node = roomy.min_by_key(|&node| lacking(node).count())?;
+        let node = roomy.min_by_key(|&node| (lacking(node).count(), self.fleet.input_index[node]))?;
         let lacks: Vec<String> = lacking(node).map(|(key, value)| format!("{key}={value}")).collect();
-        (!lacks.is_empty()).then(|| Barred { node: self.fleet.nodes[node].name.clone(), lacks })
+        (!lacks.is_empty()).then(|| Barred { node: self.fleet.node(node).name.clone(), lacks })
     }
 }

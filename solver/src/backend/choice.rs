@@ -4,7 +4,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use crate::InputError;
-use crate::options::by_name;
+use crate::base::text::by_name;
 
 /// Where kernels run. Every back end gives the same results.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]

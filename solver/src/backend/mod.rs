@@ -3,6 +3,7 @@
 mod adapters;
 pub(crate) mod arbiter;
 mod auto;
+pub(crate) mod bench_case;
 mod bulk;
 mod choice;
 mod cuda;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::InputError;
-use crate::options::by_name;
+use crate::base::text::by_name;
 
 /// A kernel that `swarmfit bench` times.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

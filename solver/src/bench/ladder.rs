@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use super::sampling::{Sampler, timed};
-use super::{Automatic, Case, Crossover, Device, Figure, Kernel, Operation, Plan, Row};
+use super::{Automatic, Crossover, Device, Figure, Kernel, Operation, Plan, Row};
+use crate::backend::bench_case::Case;
 use crate::backend::{self, Backend, Processor, Work};
 use crate::{Error, Result};
 

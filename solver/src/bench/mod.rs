@@ -1,7 +1,6 @@
 //! What `swarmfit bench` measures: each kernel on each back end, on generated inputs. It is no stable interface.
 
 mod allocation;
-mod case;
 pub mod inputs;
 mod ladder;
 mod plan;
@@ -12,17 +11,15 @@ mod tests;
 
 use std::path::PathBuf;
 
-pub(crate) use self::case::{Case, Repeatable};
 use self::ladder::Ladder;
 use self::plan::Scale;
 pub use self::plan::{MAX_RUN_LIMIT, Plan};
 pub use self::report::{Allocation, Automatic, Crossover, Device, Figure, Kernel, Report, Row, Spread};
-use crate::Result;
-use crate::backend;
 pub use crate::backend::{Host, Operation};
-use crate::engine::fleet::{Fleet, ScanOrder};
-use crate::placing::Scene;
-use crate::{hilbert, predict, query, swarm};
+use crate::scoring::tuned::costs::Costs;
+use crate::state::fleet::ScanOrder;
+use crate::state::session::Session;
+use crate::{Result, backend, hilbert, predict, query, swarm};
 
 /// Measures what the plan asks for, and tells `announce` of each part as it starts.
 ///
@@ -55,22 +52,22 @@ fn climb(operation: Operation, scale: &Scale, ladder: Ladder) -> Result<Kernel> 
     match operation {
         Operation::Swarm => {
             let problem = inputs::full_queue(scale.swarm_nodes);
-            let scene = Scene::new(&problem, &[], Fleet::new(&problem, ScanOrder::Hardware));
-            ladder.climb(sizes, |ladder, particles| ladder.measure(&swarm::Steps::new(&scene, particles)))
+            let session = Session::new(&problem, &[], ScanOrder::Hardware);
+            ladder.climb(sizes, |ladder, particles| ladder.measure(&swarm::Steps::new(&session, particles)))
         }
         Operation::Replay => {
             let problem = inputs::full_queue(scale.swarm_nodes);
-            let scene = Scene::new(&problem, &[], Fleet::new(&problem, ScanOrder::Hardware));
-            let costs = swarm::Costs::new(&scene.fleet);
+            let session = Session::new(&problem, &[], ScanOrder::Hardware);
+            let costs = Costs::new(&session.fleet);
             ladder.climb(sizes, |ladder, particles| {
-                ladder.measure(&swarm::churn::Replays::new(&scene, &costs, particles))
+                ladder.measure(&swarm::churn::Replays::new(&session, &costs, particles))
             })
         }
         Operation::Hilbert => ladder.climb(sizes, |ladder, points| ladder.measure(&hilbert::Encoding::new(points)?)),
         Operation::Queries => ladder.climb(sizes, |ladder, jobs| {
             let problem = inputs::busy_cluster(scale.query_nodes, jobs);
-            let scene = Scene::new(&problem, &[], Fleet::new(&problem, ScanOrder::Input));
-            ladder.measure(&query::ExactScoring::new(&scene))
+            let session = Session::new(&problem, &[], ScanOrder::Input);
+            ladder.measure(&query::ExactScoring::new(&session))
         }),
         Operation::Predict => ladder.climb(sizes, |ladder, rows| ladder.measure(&predict::Inference::new(rows))),
     }

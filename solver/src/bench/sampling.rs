@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::Spread;
 use crate::Result;
 
-const LEAST_SAMPLES: usize = 3;
+const MIN_SAMPLES: usize = 3;
 /// The sampling time is spread over about this many, so that a sample of short runs is far above the clock's grain.
 const AIMED_SAMPLES: u32 = 25;
 /// The part of the sampling time that is spent first, and not counted.
@@ -55,7 +55,7 @@ impl Sampler {
         }
         let (mut spent, mut samples_s) = (Duration::ZERO, [const { Vec::new() }; N]);
         let mut is_too_slow = false;
-        while !is_too_slow && (samples_s[0].len() < LEAST_SAMPLES || spent < self.sampling_time * N as u32) {
+        while !is_too_slow && (samples_s[0].len() < MIN_SAMPLES || spent < self.sampling_time * N as u32) {
             let runs = ((self.sampling_time / AIMED_SAMPLES).div_duration_f64(fastest.max(TICK)) as u32).max(1);
             for (work, samples_s) in works.iter_mut().zip(&mut samples_s) {
                 let took = repeat(runs, work)?;

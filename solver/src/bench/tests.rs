@@ -91,10 +91,10 @@ fn assert_runs_on_every_gpu(case: &impl Case, size: u64) {
 #[test]
 fn every_case_states_its_size_and_runs_on_every_gpu() {
     let (queue, cluster) = (inputs::full_queue(6), inputs::busy_cluster(20, 400));
-    let queue = Scene::new(&queue, &[], Fleet::new(&queue, ScanOrder::Hardware));
-    let cluster = Scene::new(&cluster, &[], Fleet::new(&cluster, ScanOrder::Input));
+    let queue = Session::new(&queue, &[], ScanOrder::Hardware);
+    let cluster = Session::new(&cluster, &[], ScanOrder::Input);
     assert_runs_on_every_gpu(&swarm::Steps::new(&queue, 3), 3);
-    assert_runs_on_every_gpu(&swarm::churn::Replays::new(&queue, &swarm::Costs::new(&queue.fleet), 2), 2);
+    assert_runs_on_every_gpu(&swarm::churn::Replays::new(&queue, &Costs::new(&queue.fleet), 2), 2);
     assert_runs_on_every_gpu(&hilbert::Encoding::new(500).unwrap(), 500);
     assert_runs_on_every_gpu(&query::ExactScoring::new(&cluster), 400);
     assert_runs_on_every_gpu(&predict::Inference::new(130), 130);

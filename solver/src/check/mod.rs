@@ -57,7 +57,11 @@ pub fn check_plan(problem: &Problem, rules: &Rules, outcomes: &[Outcome], plan: 
     if let Some(plan) = plan {
         audit.check_claims(plan);
     }
-    let holds_reservation = |job| plan.is_none_or(|plan| plan.reservation.as_ref().is_some_and(|held| held.0 == job));
+    let holds_reservation = |job| {
+        plan.is_none_or(|plan| {
+            plan.reservation.iter().any(|held| held.0 == job) || plan.reservations.iter().any(|held| held.job == job)
+        })
+    };
     audit.finish(&holds_reservation)
 }
 

@@ -5,6 +5,7 @@
 
 mod booking;
 mod ledger;
+mod live;
 mod nodes;
 mod place;
 mod settings;
@@ -20,6 +21,7 @@ pub use self::booking::{Booking, Ending, Seat, Submitter};
 pub(crate) use self::booking::{check_names, from_rows, job_bytes};
 pub use self::ledger::Edit;
 use self::ledger::Ledger;
+use self::live::Live;
 pub use self::place::{Decision, Disruption, Mode, NamedStep};
 pub use self::settings::Settings;
 pub use self::survey::{GpuUse, NodeUse, Survey};
@@ -29,7 +31,6 @@ use self::waiting::Waiting;
 pub use crate::formats::cluster::*;
 use crate::model::limits::{MAX_JOBS, MAX_TIME_MS};
 use crate::model::{Node, quoted, too_many};
-use crate::schedule::Live;
 use crate::{InputError, Parameters, Result};
 
 /// Roughly the memory that one cluster's nodes and jobs may take.

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
+use super::live::{Live, Round};
 use super::{Booking, Cluster, Seat, View};
 use crate::backend::Backend;
 use crate::model::{Action, Defragment, Job, Node, Outcome, Placement, Plan, Reason, Rules, Running, quoted};
-use crate::schedule::{Live, Round};
 use crate::{InputError, Options, Result, Solver};
 
 /// What becomes of the placements.

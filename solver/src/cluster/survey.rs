@@ -4,10 +4,10 @@ use std::collections::HashMap;
 
 use super::{View, Waiter};
 use crate::Result;
-use crate::engine::figures;
-use crate::engine::fleet::{Fleet, ScanOrder};
 use crate::model::{Job, WHOLE_GPU_MILLI};
-use crate::placing::Scene;
+use crate::state::figures;
+use crate::state::fleet::ScanOrder;
+use crate::state::session::Session;
 
 /// The most (shape, node) pairs that fragmentation is measured on.
 const FRAGMENTATION_PAIRS: usize = 1 << 18;
@@ -43,13 +43,18 @@ impl View {
     /// Fragmentation is measured against the jobs that run and those that wait.
     pub fn survey<'a>(&self, waiting: impl Iterator<Item = &'a Waiter>) -> Result<Survey> {
         let (problem, waiting) = (self.problem()?, Vec::from_iter(waiting.map(|waiter| waiter.booking.job.clone())));
-        let scene = Scene::new(&problem, &waiting, Fleet::new(&problem, ScanOrder::Input));
-        let (fleet, room) = (&scene.fleet, &scene.room);
+        let session = Session::new(&problem, &waiting, ScanOrder::Input);
+        let (fleet, free) = (&session.fleet, &session.free);
         Ok(Survey {
             nodes: self.uses(),
-            gpu_allocated_percent: figures::allocated_percent(fleet, room, room.free_milli()),
-            fragmentation_percent: figures::fragmentation_percent(fleet, room, &scene.known(&[]), FRAGMENTATION_PAIRS),
-            warnings: scene.warnings(),
+            gpu_allocated_percent: figures::allocated_percent(fleet, free, free.free_milli()),
+            fragmentation_percent: figures::fragmentation_percent(
+                fleet,
+                free,
+                &session.known(&[]),
+                FRAGMENTATION_PAIRS,
+            ),
+            warnings: session.warnings(),
         })
     }
 

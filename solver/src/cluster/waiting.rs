@@ -7,7 +7,7 @@ use crate::model::Reason;
 
 /// A job that nobody has asked for in this long is taken to be withdrawn.
 const FORGET_AFTER_MS: i64 = 3_600_000;
-const MOST_BYTES: usize = 8 << 20;
+const MAX_BYTES: usize = 8 << 20;
 
 /// A job that waits.
 #[derive(Debug)]
@@ -33,7 +33,7 @@ impl Waiting {
             self.by_name.retain(|_, waiter| waiter.is_current(now_ms));
             (self.bytes, self.swept_ms) = (self.by_name.values().map(|waiter| waiter.booking.bytes()).sum(), now_ms);
         }
-        if self.bytes + booking.bytes() <= MOST_BYTES {
+        if self.bytes + booking.bytes() <= MAX_BYTES {
             self.bytes += booking.bytes();
             self.by_name.insert(booking.job.name.clone(), Arc::new(Waiter { booking, reason, asked_ms: now_ms }));
         }

@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 use super::grants::granted;
 use super::plan::PlanMembers;
 use super::spreadsheet::as_text;
-use super::time::seconds;
+use crate::base::time::seconds;
 use crate::model::{Node, Outcome, Plan, Problem, Reason, Rules};
 use crate::{Parameters, Solution, Summary};
 

@@ -12,10 +12,10 @@ use super::record::{Record, for_each_object, for_each_record, parse_flag};
 use super::request::Members;
 use super::source::Source;
 use crate::Result;
+use crate::base::text::by_name;
 use crate::check::{AnswerRow, NamedAnswer, StepRow};
 use crate::model::Action;
 use crate::model::limits::MAX_JOBS;
-use crate::options::by_name;
 
 const ROWS: Schema = Schema {
     list: "placements",

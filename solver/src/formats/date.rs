@@ -6,8 +6,8 @@ use jiff::civil::{Date, Time};
 
 use super::quantity::{self, Notation, Rounding, Unit};
 use crate::InputError;
+use crate::base::text::by_name;
 use crate::model::quoted;
-use crate::options::by_name;
 use crate::predict::MAX_SECONDS;
 
 /// The code of the error for a date such as `01/02/2024`.

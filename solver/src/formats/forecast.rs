@@ -2,9 +2,9 @@
 
 use super::imported::Owner;
 use super::lists::Origin;
-use super::time::{milliseconds, seconds};
 use super::trace;
 use crate::Result;
+use crate::base::time::{milliseconds, seconds};
 use crate::model::Job;
 use crate::model::limits::MAX_TIME_MS;
 use crate::predict::{Predictor, Submission};

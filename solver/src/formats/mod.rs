@@ -3,9 +3,9 @@
 //! A reader tells the two formats apart by content, and so too the output of `kubectl` and of Slurm.
 //! A path of `-` is standard input or output.
 
+pub(crate) mod advice;
 mod answer;
 mod answer_rows;
-mod atomic;
 mod cells;
 pub(crate) mod cluster;
 mod date;
@@ -44,22 +44,21 @@ pub(crate) mod spreadsheet;
 mod stretches;
 pub(crate) mod table;
 mod teams;
-mod terminal;
 mod terms;
 #[cfg(test)]
 mod tests;
 pub(crate) mod time;
 mod trace;
 
+pub use crate::base::output_file::OutputFile;
+pub use crate::base::text::printable;
 pub use answer::{write_csv, write_json};
 pub use answer_rows::{read_answer, read_plan};
-pub use atomic::OutputFile;
 pub use date::DateOrder;
 pub use files::{
     Loaded, read_history, read_jobs, read_model, read_nodes, read_parameters, read_problem, read_problem_with_model,
     read_teams,
 };
-pub(crate) use imported::{Scheduler, Snapshot, fold_into_nodes, read_snapshot};
 pub use interference::{CounterOptions, read_counters, read_pairs, read_profiles, write_profiles};
 pub use iterations::{parse_cpu_milli, read_iteration_log};
 pub use kernels::read_kernels;
@@ -68,9 +67,7 @@ pub use quantity::parse_duration;
 pub use query::{QueryRequest, write_query_csv, write_query_json, write_query_json_about};
 pub use request::Request;
 pub use rules::parse_speed;
-pub(crate) use slurm::PART_MARK;
 pub use stretches::write_stretches_csv;
-pub use terminal::printable;
 pub use time::{parse_duration_ms, parse_time_ms};
 pub use trace::{
     PredictionRequest, Simulation, Trace, TraceOptions, read_replay, read_simulation, read_submissions, read_trace,

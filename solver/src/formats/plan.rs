@@ -7,14 +7,14 @@ use serde::{Serialize, Serializer};
 use super::answer::{indices_cell, write_row};
 use super::grants::{Feeding, feedings};
 use super::spreadsheet::as_text;
-use super::time::seconds;
 use crate::Solution;
+use crate::base::time::seconds;
 use crate::model::{Action, Outcome, Placement, Plan, Problem, Rules, Step};
 
 pub(super) const ACTIONS: [Action; 3] = [Action::Start, Action::Evict, Action::Move];
 /// The names of [`PlanMembers`]' fields.
 pub(super) const PLAN_MEMBERS: &[&str] =
-    &["now", "steps", "evictions", "moves", "reservation", "cooldowns", "freed_nodes", "starvation"];
+    &["now", "steps", "evictions", "moves", "reservation", "reservations", "cooldowns", "freed_nodes", "starvation"];
 
 /// Writes a row for each worker that starts, is evicted or moves, in an order that is safe to carry out.
 pub fn write_plan_csv(writer: impl Write, problem: &Problem, solution: &Solution) -> io::Result<()> {
@@ -67,6 +67,8 @@ pub(super) struct PlanMembers<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     reservation: Option<Reservation<'a>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
+    reservations: Vec<Reservation<'a>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     cooldowns: Vec<Cooldown<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     freed_nodes: Option<Vec<&'a str>>,
@@ -79,6 +81,9 @@ pub(super) struct PlanMembers<'a> {
 struct Reservation<'a> {
     job: &'a str,
     nodes: Vec<&'a str>,
+    /// Only in `reservations`, and where it can be told.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    expected_start: Option<f64>,
 }
 
 #[derive(Serialize)]
@@ -102,7 +107,13 @@ impl<'a> PlanMembers<'a> {
             reservation: (plan.reservation.as_ref()).map(|(job, nodes)| Reservation {
                 job: &problem.jobs()[*job].name,
                 nodes: nodes.iter().map(name).collect(),
+                expected_start: None,
             }),
+            reservations: Vec::from_iter(plan.reservations.iter().map(|held| Reservation {
+                job: &problem.jobs()[held.job].name,
+                nodes: held.nodes.iter().map(name).collect(),
+                expected_start: held.start_ms.map(seconds),
+            })),
             cooldowns: plan.cooldowns.iter().map(cooldown).collect(),
             starvation: feedings(problem, plan),
             freed_nodes: rules.defragment.is_some().then(|| plan.freed_nodes.iter().map(name).collect()),

@@ -55,6 +55,7 @@ impl QueryRequest {
 fn read_options(object: Json<'_>) -> Result<Options> {
     let [k, mode, backend, profiles] = object.members(["k", "mode", "backend", "profiles"])?;
     let options = Options {
+        teams: Vec::new(),
         k: scalar(k, whole_number)?.unwrap_or(Options::default().k),
         mode: scalar(mode, FromStr::from_str)?.unwrap_or_default(),
         backend: scalar(backend, FromStr::from_str)?.unwrap_or_default(),

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
 use super::field::Field;
-use super::time::seconds;
+use crate::base::time::seconds;
 use crate::model::{Device, GpuRequest, Job, Node, Terms, WHOLE_GPU_MILLI};
 
 /// Writes the fields that have a value.

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use super::answer::{indices_cell, write_row};
 use super::grants::cores;
 use super::spreadsheet::as_text;
-use super::time::seconds;
+use crate::base::time::seconds;
 use crate::model::Node;
 use crate::predict::PastJob;
 use crate::simulate::{Replay, Stretch};

@@ -4,6 +4,7 @@ use super::date::{AMBIGUOUS_DATE, DateOrder, parse_time};
 use super::duration::{ShortClock, parse_seconds};
 use super::quantity::Notation;
 use crate::InputError;
+use crate::base::time::milliseconds;
 
 /// What tools write where a time or a measurement is missing.
 const NO_VALUE: [&str; 11] =
@@ -38,12 +39,4 @@ pub(super) fn time_ms(text: &str, notation: Notation, order: Option<DateOrder>) 
 
 pub(super) fn duration_ms(text: &str, notation: Notation) -> Result<i64, InputError> {
     parse_seconds(text, notation, ShortClock::Ambiguous).map(milliseconds)
-}
-
-pub(crate) fn milliseconds(seconds: f64) -> i64 {
-    (seconds * 1000.0).round() as i64
-}
-
-pub(crate) fn seconds(milliseconds: i64) -> f64 {
-    milliseconds as f64 / 1000.0
 }

@@ -15,7 +15,7 @@ const FOLDS: usize = 5;
 /// A margin covers this part of a workload's held-out slowdowns.
 const COVERED: f64 = 0.9;
 /// Fewer held-out slowdowns than this say too little of a margin.
-const LEAST_FOR_MARGIN: usize = 10;
+const MIN_FOR_MARGIN: usize = 10;
 
 /// One workload's slowdown, observed beside another.
 #[derive(Debug, Clone, PartialEq)]
@@ -82,7 +82,7 @@ pub fn fit(pairs: &[Pair], known: &Profiles) -> Result<Fit, InputError> {
     }
     profiles.validate()?;
     let errors: f64 = held_out.iter().map(|(pair, lost)| ((1.0 + lost) / pair.slowdown - 1.0).abs()).sum();
-    let held_out_error = (held_out.len() >= LEAST_FOR_MARGIN).then(|| errors / held_out.len() as f64);
+    let held_out_error = (held_out.len() >= MIN_FOR_MARGIN).then(|| errors / held_out.len() as f64);
     Ok(Fit { held_out_error, uncovered: uncovered(&profiles, &names, &observations), profiles })
 }
 
@@ -168,7 +168,7 @@ pub(super) fn margin_for(expected_loss: f64, slowdown: f64) -> f64 {
 }
 
 fn covering(mut margins: Vec<f64>) -> Option<u32> {
-    if margins.len() < LEAST_FOR_MARGIN {
+    if margins.len() < MIN_FOR_MARGIN {
         return None;
     }
     margins.sort_unstable_by(f64::total_cmp);

@@ -16,7 +16,7 @@ pub(super) const TILE_WORDS: usize = 4096;
 /// The tiles that are read: 32 KiB stay in any L1, 2 MiB in any L2, and 512 MiB in neither.
 const L1_TILES: usize = 2;
 const L2_TILES: usize = 128;
-const MOST_TILES: usize = 32_768;
+const MAX_TILES: usize = 32_768;
 /// Blocks on each multiprocessor. Four leave a workload most of the room, and are enough to fill a channel.
 const BUSY_BLOCKS: [u32; LEVELS] = [1, 2, 4];
 const IDLE_BLOCKS: [u32; LEVELS] = [4, 8, 12];
@@ -25,7 +25,7 @@ const RESTS: [u32; LEVELS] = [3, 1, 0];
 /// Short enough to stop at once, and long enough to hide the cost of launching.
 const LAUNCH_TIME: Duration = Duration::from_millis(2);
 const LAUNCHES_QUEUED: u32 = 4;
-const MOST_ROUNDS: u32 = 1 << 24;
+const MAX_ROUNDS: u32 = 1 << 24;
 const TIME_ALONE: Duration = Duration::from_millis(300);
 
 pub(super) struct Stressor {
@@ -56,7 +56,7 @@ pub(super) fn kernel(channel: Channel) -> Kernel {
 impl Stressor {
     pub fn open() -> Result<Self> {
         let (gpu, multiprocessors, has_mps) = backend::shared_cuda_gpu()?;
-        let tiles = MOST_TILES.min(1 << (gpu.limits().buffer_words / TILE_WORDS).max(1).ilog2());
+        let tiles = MAX_TILES.min(1 << (gpu.limits().buffer_words / TILE_WORDS).max(1).ilog2());
         Self::new(gpu, multiprocessors, if has_mps { Sharing::Mps } else { Sharing::TimeSlicing }, tiles)
     }
 
@@ -75,7 +75,7 @@ impl Stressor {
             Channel::TimeSlices => (BUSY_BLOCKS[LEVELS - 1], 1),
             Channel::L1 => (BUSY_BLOCKS[level], L1_TILES),
             Channel::L2 => (BUSY_BLOCKS[level], L2_TILES),
-            _ => (BUSY_BLOCKS[level], MOST_TILES),
+            _ => (BUSY_BLOCKS[level], MAX_TILES),
         };
         let (groups, args) = (blocks * self.multiprocessors, [rounds, tiles.min(self.tiles) as u32 - 1]);
         for _ in 0..LAUNCHES_QUEUED {
@@ -96,7 +96,7 @@ impl Stressor {
             let began = Instant::now();
             self.burst(fullest, rounds)?;
             let launch_time = began.elapsed() / LAUNCHES_QUEUED;
-            if launch_time >= LAUNCH_TIME || rounds >= MOST_ROUNDS {
+            if launch_time >= LAUNCH_TIME || rounds >= MAX_ROUNDS {
                 return Ok(*self.paces.entry(channel).or_insert((rounds, launch_time)));
             }
             rounds *= 2;

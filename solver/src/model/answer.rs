@@ -45,6 +45,12 @@ pub struct Reason {
     pub nearest_node: Option<String>,
 }
 
+impl Reason {
+    pub(crate) fn new(code: ReasonCode, permanent: bool, message: impl Into<String>) -> Self {
+        Self { code, permanent, message: message.into(), nearest_node: None }
+    }
+}
+
 /// The rule that keeps a job waiting.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]

@@ -17,7 +17,7 @@ pub use job::{GpuRequest, Job, Running};
 pub use node::{Device, Node};
 pub use pipeline::{CpuGrant, Pipeline};
 pub(crate) use pipeline::{FED_IDLE_SHARE, MAX_BATCH_SIZE, MAX_ITERATION_NS};
-pub use plan::{Action, Plan, Step};
+pub use plan::{Action, Plan, Reservation, Step};
 pub use problem::Problem;
 pub use profile::{Channel, Load, Profile, Profiles, Sharing};
 pub use rules::{Defragment, Rules, Team};

@@ -11,14 +11,28 @@ pub struct Plan {
     pub expected_start_ms: Vec<Option<i64>>,
     /// The mean time from submission to the expected end, over the waiting jobs for which that can be told.
     pub mean_completion_ms: Option<i64>,
-    /// The job that holds the reservation, and the nodes on which it does.
+    /// The job that holds the first of the reservations, and the nodes on which it does.
     pub reservation: Option<(usize, Vec<usize>)>,
+    /// The capacity that is held for jobs that wait, the most urgent first.
+    pub reservations: Vec<Reservation>,
     /// Nodes that had an eviction, and until when to spare them. Pass it back as their `cooldown_until_ms`.
     pub cooldowns: Vec<(usize, i64)>,
     /// The CPU that each job with a pipeline starts with, by job.
     pub cpu_grants: Vec<super::CpuGrant>,
     /// The nodes that the moves empty.
     pub freed_nodes: Vec<usize>,
+}
+
+/// Capacity that is held for a job that waits. Others may use it only if that does not delay the job.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Reservation {
+    /// The job, or the first of its gang.
+    pub job: usize,
+    /// The nodes on which it should start.
+    pub nodes: Vec<usize>,
+    /// When it should, if that can be told.
+    pub start_ms: Option<i64>,
 }
 
 /// One thing to do to one job. Its [`Outcome`](super::Outcome) says where it goes.

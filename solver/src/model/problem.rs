@@ -1,12 +1,14 @@
+use std::sync::Arc;
+
 use super::validation::{Fault, validate_jobs, validate_nodes, validate_running};
 use super::{Job, Node};
 use crate::Result;
 
-/// A cluster and its jobs, known to be consistent and within the [limits](super::limits).
+/// A cluster and its jobs, known to be consistent and within the [limits](super::limits). Clones share the lists.
 #[derive(Debug, Clone)]
 pub struct Problem {
-    nodes: Vec<Node>,
-    jobs: Vec<Job>,
+    nodes: Arc<Vec<Node>>,
+    jobs: Arc<Vec<Job>>,
 }
 
 impl Problem {
@@ -20,16 +22,16 @@ impl Problem {
         validate_nodes(&nodes)?;
         validate_jobs(&jobs)?;
         validate_running(&nodes, &jobs)?;
-        Ok(Self { nodes, jobs })
+        Ok(Self { nodes: nodes.into(), jobs: jobs.into() })
     }
 
     /// For an amount within the job's own maximum, which keeps the problem valid.
     pub(crate) fn set_cpu(&mut self, job: usize, cpu_milli: u32) {
-        self.jobs[job].cpu_milli = cpu_milli;
+        Arc::make_mut(&mut self.jobs)[job].cpu_milli = cpu_milli;
     }
 
     pub(crate) fn into_lists(self) -> (Vec<Node>, Vec<Job>) {
-        (self.nodes, self.jobs)
+        (Arc::unwrap_or_clone(self.nodes), Arc::unwrap_or_clone(self.jobs))
     }
 
     /// The nodes, in input order.

@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use super::{Node, Terms};
 use crate::InputError;
-use crate::options::by_name;
+use crate::base::text::by_name;
 
 /// What jobs on one GPU contend for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -5,8 +5,8 @@ use rayon::prelude::*;
 
 use super::forest::{Child, Forest, MAX_LEAF, Node, Resident, Rows, Test, Tree};
 use crate::Result;
+use crate::backend::bench_case::{Case, Repeatable};
 use crate::backend::{Gpu, Processor, Work};
-use crate::bench::{Case, Repeatable};
 
 /// About the size of a trained model.
 const TREES: usize = 300;

@@ -9,7 +9,7 @@ const MISS_SHARE: f32 = 0.1;
 /// How fast finished jobs move the stretch.
 const STEP: f32 = 0.01;
 /// A distance counts as at least this, so that one of zero can be stretched too.
-const LEAST_DISTANCE: f32 = 0.01;
+const MIN_DISTANCE: f32 = 0.01;
 /// Only this much of a distance is stretched. Levels are logarithms: a wide one, multiplied, would span centuries.
 const STRETCHED_DISTANCE: f32 = 1.0;
 /// A distance is stretched or shrunk by at most e to this power.
@@ -80,5 +80,5 @@ impl Calibration {
 }
 
 fn stretchable(distance: f32) -> f32 {
-    distance.abs().clamp(LEAST_DISTANCE, STRETCHED_DISTANCE)
+    distance.abs().clamp(MIN_DISTANCE, STRETCHED_DISTANCE)
 }

@@ -5,16 +5,16 @@ use super::picks::Pick;
 use super::scoring::Batch;
 use super::{Mode, Options};
 use crate::Result;
+use crate::backend::bench_case::{Case, Repeatable};
 use crate::backend::{Gpu, Processor, Work};
-use crate::bench::{Case, Repeatable};
-use crate::placing::Scene;
+use crate::state::session::Session;
 
 /// Every node scored for every waiting job.
 pub(crate) struct ExactScoring<'a>(Batch<'a>);
 
 impl<'a> ExactScoring<'a> {
-    pub fn new(scene: &'a Scene<'a>) -> Self {
-        Self(Batch::new(scene, Options::default().k, &|| false))
+    pub fn new(session: &'a Session<'a>) -> Self {
+        Self(Batch::new(session, Options::default().k, &|| false))
     }
 }
 

@@ -7,7 +7,7 @@ use super::cpu::JOBS_PER_TASK;
 use super::picks::Pick;
 use super::scoring::Batch;
 use crate::backend::arbiter;
-use crate::engine::fleet::members;
+use crate::base::bits::members;
 
 pub(super) struct Lists {
     /// By shape. One that does not wait, or that fits nowhere, has none.
@@ -19,7 +19,7 @@ pub(super) struct Lists {
 impl Lists {
     /// They are made in the order of the input, so that they lie in memory as they will be read.
     pub fn new(batch: &Batch, picks: &[Pick]) -> Self {
-        let (k, input_index) = (batch.k, &batch.scene.fleet.input_index);
+        let (k, input_index) = (batch.k, &batch.session.fleet.input_index);
         let candidate = |&Pick { hit, gpus }: &Pick| {
             // With its length known, the list is built in registers.
             let mut indices = members(gpus);

@@ -6,19 +6,19 @@ use super::picks::{Pick, Picker};
 use super::scoring::Batch;
 use super::{MAX_K, Mode};
 use crate::backend::arbiter;
-use crate::hilbert::index::Index;
-use crate::hilbert::leaf::{LANES, Leaf, Probe};
-use crate::hilbert::nearest::few_candidates;
-use crate::hilbert::row::{Hit, Ranking};
-use crate::hilbert::squad::{Scope, Squad};
-use crate::placing::Scene;
+use crate::scoring::nearest::index::Index;
+use crate::scoring::nearest::leaf::{LANES, Leaf, Probe};
+use crate::scoring::nearest::row::{Hit, Ranking};
+use crate::scoring::nearest::scorer::few_candidates;
+use crate::scoring::nearest::squad::{Scope, Squad};
+use crate::state::session::Session;
 
 pub(super) const JOBS_PER_TASK: usize = 256;
 
 pub(super) fn query_indexed(batch: &Batch, index: &Index) -> Vec<Pick> {
-    let Scene { fleet, room, .. } = batch.scene;
+    let Session { fleet, free, .. } = batch.session;
     rank(batch, Some(index), Mode::Indexed, |job, best| {
-        index.rank(fleet, room, batch.shape(job), &batch.jobs[job], batch.job_keys[job], best);
+        index.rank(fleet, free, batch.shape(job), &batch.jobs[job], batch.job_keys[job], best);
     })
 }
 
@@ -38,7 +38,7 @@ fn rank(batch: &Batch, index: Option<&Index>, mode: Mode, rank_alone: impl Fn(us
         let (shapes, rows, keys) = (batch.shapes_of_task(first), &batch.jobs[first..], &batch.job_keys[first..]);
         let (mut by_rows, mut alone): (Vec<usize>, Vec<usize>) =
             (0..shapes.len()).partition(|&at| index.is_some() && shapes[at].demand.labels.is_empty());
-        let mut picker = Picker::new(batch.scene);
+        let mut picker = Picker::new(batch.session);
         if let Some(index) = index {
             by_rows.retain(|&at| index.has_ever_covered(&rows[at]));
             let mut squad = Squad::new(index, k);
@@ -70,8 +70,8 @@ fn rank(batch: &Batch, index: Option<&Index>, mode: Mode, rank_alone: impl Fn(us
 
 #[inline(always)]
 fn scan<S: Simd>(simd: S, batch: &Batch, leaves: &[Leaf], job: usize, best: &mut [Hit]) {
-    let (Scene { fleet, room, .. }, shape) = (batch.scene, batch.shape(job));
-    let mut ranking = Ranking::new(&batch.jobs[job], best, |node| room.fits(fleet, node, shape));
+    let (Session { fleet, free, .. }, shape) = (batch.session, batch.shape(job));
+    let mut ranking = Ranking::new(&batch.jobs[job], best, |node| free.fits(fleet, node, shape));
     if let Some(nodes) = few_candidates(fleet, shape) {
         return ranking.offer_each(&batch.nodes, nodes);
     }

@@ -12,9 +12,9 @@ use super::scoring::Batch;
 use crate::Result;
 use crate::backend::arbiter::{Outlook, Turns};
 use crate::backend::{Buffer, Download, Gpu, Kernel};
-use crate::engine::shapes::Demand;
-use crate::hilbert::row::{Hit, Row};
-use crate::placing::Scene;
+use crate::scoring::nearest::row::{Hit, Row};
+use crate::state::session::Session;
+use crate::state::shapes::Demand;
 
 const QUERY_EXACT: Kernel =
     Kernel { cuda: &swarmfit_cuda_kernels::QUERY, wgsl: &swarmfit_shaders::QUERY, entry: "query_exact", threads: 128 };
@@ -46,12 +46,12 @@ impl Records {
 }
 
 fn node_records(batch: &Batch) -> Records {
-    let (Scene { fleet, room, .. }, mut nodes) = (batch.scene, Records::default());
+    let (Session { fleet, free, .. }, mut nodes) = (batch.session, Records::default());
     for (node, row) in batch.nodes.iter().enumerate() {
         nodes.push(row, nodes.details.len());
         let (cards, labels) = (fleet.cards_of(node), fleet.labels_of(node));
         nodes.details.extend([cards.len() as u32, labels.len() as u32]);
-        for (card, slot) in cards.iter().zip(room.slots_of(fleet, node)) {
+        for (card, slot) in cards.iter().zip(free.slots_of(fleet, node)) {
             let parts = u32::from(slot.level) | u32::from(slot.share_milli) << 16;
             nodes.details.extend([card.model, card.memory_mib, parts, slot.memory_milli_mib]);
         }
@@ -90,7 +90,7 @@ fn append_demand(details: &mut Vec<u32>, demand: &Demand) -> usize {
 
 /// As many nodes as a thread can score within its steps, whatever they hold. A loop takes a step to end, too.
 fn nodes_per_launch(batch: &Batch) -> usize {
-    let Scene { fleet, shapes, .. } = batch.scene;
+    let Session { fleet, shapes, .. } = batch.session;
     let most_of_nodes = |count: &dyn Fn(usize) -> usize| (0..fleet.len()).map(count).max().unwrap_or(0);
     let most_of_jobs = |count: fn(&Demand) -> usize| shapes.demands.iter().map(count).max().unwrap_or(0);
     let searches = |count: usize, entries: usize| 1 + count * (2 + (usize::BITS - entries.leading_zeros()) as usize);

@@ -2,13 +2,13 @@
 
 use std::time::Instant;
 
-use super::judge::Judge;
 use super::scoring::Batch;
+use super::verdicts::Verdicts;
 use super::{Answers, Options, score_or_fall_back};
 use crate::Result;
-use crate::engine::fleet::{Fleet, ScanOrder};
 use crate::model::Problem;
-use crate::placing::{Entry, Scene};
+use crate::state::fleet::ScanOrder;
+use crate::state::session::{Entry, Session};
 
 /// Answers the jobs of each of `queries` as if they alone waited in `cluster`. Their own nodes are not read.
 ///
@@ -24,25 +24,26 @@ pub fn answer_each<Claim>(
 ) -> Result<Option<Vec<Answers>>> {
     queries.iter().try_for_each(|query| options.validate_for(query))?;
     let began = Instant::now();
-    let mut scene = Scene::new(cluster, &[], Fleet::new(cluster, ScanOrder::Input));
-    scene.waiting.clear();
+    let mut session = Session::new(cluster, &[], ScanOrder::Input);
+    session.waiting.clear();
     for job in queries.iter().flat_map(|query| query.jobs()) {
-        let shape = scene.shapes.intern(&scene.fleet, job);
-        scene.waiting.push(Entry { job, shape, workers: job.workers });
+        let shape = session.shapes.intern(&session.fleet, job);
+        session.waiting.push(Entry { job, shape, workers: job.workers });
     }
-    scene.heed_bounds(&options.profiles);
-    let batch = Batch::new(&scene, options.k, stop);
+    session.heed_bounds(&options.profiles);
+    let batch = Batch::new(&session, options.k, stop);
 
     let claim = claim_device();
     let Some(mut scored) = score_or_fall_back(&batch, options)? else { return Ok(None) };
     drop(claim);
 
-    let (warnings, mut entries) = ([scene.warnings(), scored.warnings].concat(), scene.waiting.iter());
+    let (warnings, mut entries) = ([session.warnings(), scored.warnings].concat(), session.waiting.as_slice());
     let answer = |query: &&Problem| {
-        // A judge's reasons depend on the work that it has done, so each query has its own.
-        let mut judge = Judge::new(&batch, &options.profiles, &mut scored.candidates);
+        // Reasons depend on the work done for earlier ones, so each query starts afresh.
+        let own = entries.split_off(..query.jobs().len()).unwrap_or_default();
+        let mut verdicts = Verdicts::new(&batch, options, own);
         Answers {
-            answers: entries.by_ref().take(query.jobs().len()).map(|entry| judge.answer(entry)).collect(),
+            answers: (0..own.len()).map(|at| verdicts.answer(at, &mut scored.candidates)).collect(),
             warnings: warnings.iter().cloned().chain(options.profiles.review(query.jobs().iter())).collect(),
             mode: options.mode,
             backend: scored.backend,

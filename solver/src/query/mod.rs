@@ -17,34 +17,35 @@ mod bench_case;
 mod candidates;
 mod cpu;
 mod gpu;
-mod judge;
 mod merged;
 mod options;
 mod picks;
 mod scoring;
 #[cfg(test)]
 mod tests;
+mod verdicts;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub(crate) use self::bench_case::ExactScoring;
 use self::candidates::Lists;
-use self::judge::Judge;
-#[doc(hidden)]
-pub use self::merged::answer_each;
 pub(crate) use self::options::check_k;
 pub use self::options::{MAX_CANDIDATES, MAX_K, Mode, Options};
 use self::scoring::Batch;
+use self::verdicts::Verdicts;
 use crate::Result;
 use crate::backend::{self, Backend, Processor};
-use crate::engine::fleet::{Fleet, ScanOrder};
-use crate::engine::room::Room;
-use crate::engine::shapes::Shape;
-use crate::hilbert::nearest::tightest_gpus;
-use crate::hilbert::row::Hit;
 use crate::model::{Job, Problem, Reason};
-use crate::placing::Scene;
+use crate::scoring::nearest::row::Hit;
+use crate::scoring::nearest::scorer::tightest_gpus;
+use crate::state::capacity::FreeCapacity;
+use crate::state::fleet::{Fleet, ScanOrder};
+use crate::state::session::Session;
+use crate::state::shapes::Shape;
+
+#[doc(hidden)]
+pub use self::merged::answer_each;
 
 /// A node where one worker of a job fits.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -90,9 +91,9 @@ pub struct Answers {
 
 impl Candidate {
     /// None for an empty place in a ranking, or a node where the shape does not fit.
-    pub(crate) fn new(fleet: &Fleet, room: &Room, shape: Shape, hit: &Hit) -> Option<Self> {
+    pub(crate) fn new(fleet: &Fleet, free: &FreeCapacity, shape: Shape, hit: &Hit) -> Option<Self> {
         let node = Some(hit.node as usize).filter(|&node| hit.is_some() && node < fleet.len())?;
-        let gpu_indices = fleet.gpu_indices(node, tightest_gpus(fleet, room, node, shape)?);
+        let gpu_indices = fleet.gpu_indices(node, tightest_gpus(fleet, free, node, shape)?);
         Some(Self { node: fleet.input_index[node], gpu_indices, score: hit.score as u32 })
     }
 }
@@ -119,24 +120,25 @@ fn answer_by(
     score: impl FnOnce(&Batch) -> Result<Option<Scored>>,
 ) -> Result<Option<Answers>> {
     let began = Instant::now();
-    let mut scene = Scene::new(problem, &[], Fleet::new(problem, ScanOrder::Input));
+    let mut session = Session::new(problem, &[], ScanOrder::Input);
     // Most queries have no terms, and are spared further passes over their jobs.
     let with_terms = Vec::from_iter(problem.jobs().iter().filter(|job| job.terms.is_some()));
     if !with_terms.is_empty() {
-        scene.heed_bounds(&options.profiles);
+        session.heed_bounds(&options.profiles);
     }
-    let batch = Batch::new(&scene, options.k, stop);
+    let batch = Batch::new(&session, options.k, stop);
     let Some(Scored { mut candidates, backend, time, warnings }) = score(&batch)? else { return Ok(None) };
 
-    let mut judge = Judge::new(&batch, &options.profiles, &mut candidates);
-    let mut waiting = scene.waiting.iter().peekable();
+    let mut verdicts = Verdicts::new(&batch, options, &session.waiting);
+    let mut waiting = session.waiting.iter().enumerate().peekable();
     // By address, which spares reading every job again.
     let answer = |job: &Job| {
-        waiting.next_if(|entry| std::ptr::eq(entry.job, job)).map_or(Answer::Running, |entry| judge.answer(entry))
+        let next = waiting.next_if(|(_, entry)| std::ptr::eq(entry.job, job));
+        next.map_or(Answer::Running, |(at, _)| verdicts.answer(at, &mut candidates))
     };
     let answers = problem.jobs().iter().map(answer).collect();
     let warnings =
-        [scene.warnings(), Vec::from_iter(options.profiles.review(with_terms.into_iter())), warnings].concat();
+        [session.warnings(), Vec::from_iter(options.profiles.review(with_terms.into_iter())), warnings].concat();
     Ok(Some(Answers { answers, warnings, mode: options.mode, backend, scoring: time, elapsed: began.elapsed() }))
 }
 
@@ -158,7 +160,7 @@ fn score_or_fall_back(batch: &Batch, options: &Options) -> Result<Option<Scored>
 
 /// None if the batch was stopped.
 fn score(batch: &Batch, mode: Mode, processor: &Processor) -> Result<Option<Scored>> {
-    if batch.scene.room.company.is_some() && mode == Mode::Exact && processor.backend() != Backend::Cpu {
+    if batch.session.free.gpu_tenants.is_some() && mode == Mode::Exact && processor.backend() != Backend::Cpu {
         let warning = "the kernel that scores nodes knows no bounds on slowdown, so the CPU scored them";
         return Ok(
             score(batch, mode, &Processor::Cpu)?.map(|scored| Scored { warnings: vec![warning.into()], ..scored })

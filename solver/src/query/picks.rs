@@ -3,11 +3,11 @@
 use super::cpu::JOBS_PER_TASK;
 use super::scoring::Batch;
 use crate::backend::arbiter;
-use crate::engine::fleet::GpuSet;
-use crate::engine::shapes::Shape;
-use crate::hilbert::nearest::tightest_gpus;
-use crate::hilbert::row::Hit;
-use crate::placing::Scene;
+use crate::scoring::nearest::row::Hit;
+use crate::scoring::nearest::scorer::tightest_gpus;
+use crate::state::fleet::GpuSet;
+use crate::state::session::Session;
+use crate::state::shapes::Shape;
 
 const REMEMBERED_NODES: usize = 128;
 
@@ -25,14 +25,14 @@ impl Pick {
 
 /// Picks for one job after another. Neighbours in a batch often ask the same of a node's GPUs, so it remembers.
 pub(super) struct Picker<'a> {
-    scene: &'a Scene<'a>,
+    session: &'a Session<'a>,
     /// A node, a demand and their GPUs, by the node's low bits.
     latest: [(u32, u32, GpuSet); REMEMBERED_NODES],
 }
 
 impl<'a> Picker<'a> {
-    pub fn new(scene: &'a Scene<'a>) -> Self {
-        Self { scene, latest: [(u32::MAX, 0, 0); REMEMBERED_NODES] }
+    pub fn new(session: &'a Session<'a>) -> Self {
+        Self { session, latest: [(u32::MAX, 0, 0); REMEMBERED_NODES] }
     }
 
     /// Fills `picks` from a ranking. False if the shape does not fit one of its nodes.
@@ -46,13 +46,13 @@ impl<'a> Picker<'a> {
 
     #[inline]
     fn gpus(&mut self, shape: Shape, number: u32) -> Option<GpuSet> {
-        let (Scene { fleet, room, .. }, node) = (self.scene, number as usize);
-        if node >= fleet.len() || !room.hosts(fleet, node, shape) {
+        let (Session { fleet, free, .. }, node) = (self.session, number as usize);
+        if node >= fleet.len() || !free.hosts(fleet, node, shape) {
             return None;
         }
         let latest = &mut self.latest[node % REMEMBERED_NODES];
         if (latest.0, latest.1) != (number, shape.demand_id) {
-            *latest = (number, shape.demand_id, fleet.as_in_input(node, tightest_gpus(fleet, room, node, shape)?));
+            *latest = (number, shape.demand_id, fleet.as_in_input(node, tightest_gpus(fleet, free, node, shape)?));
         }
         Some(latest.2)
     }
@@ -64,7 +64,7 @@ pub(super) fn confirm_all(batch: &Batch, hits: &[Hit]) -> Option<Vec<Pick>> {
         (vec![Pick::NONE; hits.len()], vec![false; batch.jobs.len().div_ceil(JOBS_PER_TASK)]);
     let tasks = picks.chunks_mut(JOBS_PER_TASK * batch.k).zip(&mut all_fit).enumerate();
     arbiter::for_each(tasks, |(task, (picks, all_fit))| {
-        let (mut picker, first) = (Picker::new(batch.scene), task * JOBS_PER_TASK);
+        let (mut picker, first) = (Picker::new(batch.session), task * JOBS_PER_TASK);
         let rankings = hits[first * batch.k..].chunks(batch.k).zip(picks.chunks_mut(batch.k));
         let mut jobs = batch.shapes_of_task(first).into_iter().zip(rankings);
         *all_fit = jobs.all(|(shape, (best, picks))| picker.confirm(shape, best, picks));

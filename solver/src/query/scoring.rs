@@ -5,11 +5,11 @@ use super::picks::{Pick, confirm_all};
 use super::{Mode, cpu, gpu};
 use crate::Result;
 use crate::backend::{Operation, Processor, Work, arbiter};
-use crate::engine::shapes::Shape;
-use crate::hilbert::index::Index;
-use crate::hilbert::row::Row;
-use crate::hilbert::space::{Mapping, Priority, Space, Task, Tenancy};
-use crate::placing::Scene;
+use crate::scoring::nearest::index::Index;
+use crate::scoring::nearest::row::Row;
+use crate::scoring::nearest::space::{Mapping, Priority, Space, Task, Tenancy};
+use crate::state::session::Session;
+use crate::state::shapes::Shape;
 
 /// What one core takes to scan one node for one job.
 const SCAN_NS_PER_PAIR: f64 = 0.7;
@@ -17,11 +17,11 @@ const SCAN_NS_PER_PAIR: f64 = 0.7;
 const SQUAD_NS_PER_PAIR: f64 = 0.02;
 const SQUAD_NS_PER_JOB: f64 = 250.0;
 /// With no more jobs than this, scanning every node for each is over before an index would be built.
-const MOST_JOBS_TO_SCAN: usize = 256;
+const MAX_JOBS_TO_SCAN: usize = 256;
 
 /// Here a job is a position among the distinct shapes that wait. Similar ones lie together, as SIMD and warps want.
 pub(super) struct Batch<'a> {
-    pub scene: &'a Scene<'a>,
+    pub session: &'a Session<'a>,
     pub k: usize,
     pub nodes: Vec<Row>,
     pub jobs: Vec<Row>,
@@ -32,16 +32,16 @@ pub(super) struct Batch<'a> {
     pub waiting_jobs: Vec<u32>,
     /// Once it is true, ranking may end unfinished.
     pub stop: &'a (dyn Fn() -> bool + Sync),
-    mapping: Mapping,
+    pub mapping: Mapping,
     shape_ids: Vec<u32>,
 }
 
 impl<'a> Batch<'a> {
-    pub fn new(scene: &'a Scene<'a>, k: usize, stop: &'a (dyn Fn() -> bool + Sync)) -> Self {
-        let Scene { fleet, room, shapes, .. } = scene;
+    pub fn new(session: &'a Session<'a>, k: usize, stop: &'a (dyn Fn() -> bool + Sync)) -> Self {
+        let Session { fleet, free, shapes, .. } = session;
         let mapping = Mapping::new(fleet, Space::Resources, Priority::Normal);
         let mut waiting_jobs = vec![0; shapes.len()];
-        scene.waiting.iter().for_each(|entry| waiting_jobs[entry.shape as usize] += 1);
+        session.waiting.iter().for_each(|entry| waiting_jobs[entry.shape as usize] += 1);
         let waiting = Vec::from_iter((0..shapes.len() as u32).filter(|&id| waiting_jobs[id as usize] > 0));
         let rows = in_parallel(&waiting, Row::CLOSED, |id| mapping.job_row(shapes.get(id), Task::default()));
         let keys = keys(&mapping, &rows, &Processor::Cpu).expect("the CPU does not fail");
@@ -51,13 +51,13 @@ impl<'a> Batch<'a> {
         let shape_ids = Vec::from_iter(order.iter().map(|&at| waiting[at as usize]));
         let mut positions = vec![None; shapes.len()];
         (0..).zip(&shape_ids).for_each(|(position, &id)| positions[id as usize] = Some(position));
-        let nodes = (0..fleet.len()).map(|node| mapping.node_row(fleet, room, node, Tenancy::default())).collect();
-        Self { scene, k, nodes, jobs, job_keys, positions, waiting_jobs, stop, mapping, shape_ids }
+        let nodes = (0..fleet.len()).map(|node| mapping.node_row(fleet, free, node, Tenancy::default())).collect();
+        Self { session, k, nodes, jobs, job_keys, positions, waiting_jobs, stop, mapping, shape_ids }
     }
 
     #[inline]
     pub fn shape(&self, job: usize) -> Shape<'a> {
-        self.scene.shapes.get(self.shape_ids[job])
+        self.session.shapes.get(self.shape_ids[job])
     }
 
     /// The shapes of the task that starts at a job. In a loop of their own, the cache misses overlap.
@@ -76,11 +76,11 @@ impl<'a> Batch<'a> {
     }
 
     fn cpu_ns_per_pair(&self) -> f64 {
-        if self.jobs.len() <= MOST_JOBS_TO_SCAN {
+        if self.jobs.len() <= MAX_JOBS_TO_SCAN {
             return SCAN_NS_PER_PAIR;
         }
         let waiting = (0..).zip(&self.positions).filter(|(_, position)| position.is_some());
-        let with_selector = waiting.filter(|&(id, _)| !self.scene.shapes.get(id).demand.labels.is_empty()).count();
+        let with_selector = waiting.filter(|&(id, _)| !self.session.shapes.get(id).demand.labels.is_empty()).count();
         let scanned_share = with_selector as f64 / self.jobs.len() as f64;
         scanned_share * SCAN_NS_PER_PAIR + SQUAD_NS_PER_PAIR + SQUAD_NS_PER_JOB / self.nodes.len().max(1) as f64
     }
@@ -88,7 +88,7 @@ impl<'a> Batch<'a> {
     /// `k` places for each job, best first.
     pub fn score(&self, mode: Mode, processor: &Processor) -> Result<Vec<Pick>> {
         match (mode, processor) {
-            (Mode::Exact, Processor::Cpu) if self.jobs.len() <= MOST_JOBS_TO_SCAN => Ok(cpu::query_exact(self, None)),
+            (Mode::Exact, Processor::Cpu) if self.jobs.len() <= MAX_JOBS_TO_SCAN => Ok(cpu::query_exact(self, None)),
             (Mode::Exact, Processor::Cpu) => Ok(cpu::query_exact(self, Some(&self.index(processor)?))),
             (Mode::Exact, Processor::Gpu(device)) => confirm_all(self, &gpu::query_exact(device, self)?)
                 .ok_or_else(|| device.error("it named a node where a job does not fit")),

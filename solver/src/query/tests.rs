@@ -57,12 +57,12 @@ fn each_answer_holds_for_its_job_alone() {
 fn exact_mode_equals_sorting_every_node_that_fits() {
     for (seed, nodes, k) in [(0, 5, 64), (1, 100, 1), (2, 100, 7), (3, 900, 64), (5, 900, 2)] {
         let problem = random_problem(seed, nodes, 200);
-        let scene = Scene::new(&problem, &[], Fleet::new(&problem, ScanOrder::Input));
-        let batch = Batch::new(&scene, k, &|| false);
+        let session = Session::new(&problem, &[], ScanOrder::Input);
+        let batch = Batch::new(&session, k, &|| false);
         let scanned = cpu::query_exact(&batch, None);
         assert!(cpu::query_exact(&batch, Some(&batch.index(&Processor::Cpu).unwrap())) == scanned, "seed {seed}");
         for (job, picks) in scanned.chunks(k).enumerate() {
-            let fitting = (0..nodes).filter(|&node| scene.room.fits(&scene.fleet, node, batch.shape(job)));
+            let fitting = (0..nodes).filter(|&node| session.free.fits(&session.fleet, node, batch.shape(job)));
             let hit = |node: usize| Hit { score: batch.jobs[job].score(&batch.nodes[node]), node: node as u32 };
             let mut expected = Vec::from_iter(fitting.map(hit));
             expected.sort_by_key(|hit| hit.score);
@@ -87,13 +87,13 @@ fn a_squad_finds_what_each_of_its_jobs_finds_alone() {
     for (seed, (nodes, jobs, k)) in (0..).zip(sizes) {
         for problem in [random_problem(seed, nodes, jobs), coarse_problem(seed, nodes, jobs), busy_cluster(nodes, jobs)]
         {
-            let scene = Scene::new(&problem, &[], Fleet::new(&problem, ScanOrder::Input));
-            let batch = Batch::new(&scene, k, &|| false);
+            let session = Session::new(&problem, &[], ScanOrder::Input);
+            let batch = Batch::new(&session, k, &|| false);
             let (index, mut alone) = (batch.index(&Processor::Cpu).unwrap(), vec![Hit::NONE; k]);
             for (job, picks) in cpu::query_indexed(&batch, &index).chunks(k).enumerate() {
                 index.rank(
-                    &scene.fleet,
-                    &scene.room,
+                    &session.fleet,
+                    &session.free,
                     batch.shape(job),
                     &batch.jobs[job],
                     batch.job_keys[job],
@@ -109,13 +109,13 @@ fn a_squad_finds_what_each_of_its_jobs_finds_alone() {
 #[test]
 fn each_candidate_has_the_gpus_that_the_engine_picks_for_it() {
     for problem in [random_problem(3, 300, 2_000), busy_cluster(300, 2_000)] {
-        let scene = Scene::new(&problem, &[], Fleet::new(&problem, ScanOrder::Input));
+        let session = Session::new(&problem, &[], ScanOrder::Input);
         let answers = ask(&problem, Mode::Indexed, 3, Processor::Cpu);
-        for (entry, answer) in scene.waiting.iter().zip(answers.iter().filter(|answer| **answer != Answer::Running)) {
+        for (entry, answer) in session.waiting.iter().zip(answers.iter().filter(|answer| **answer != Answer::Running)) {
             for found in best(answer) {
                 let (shape, hit) =
-                    (scene.shapes.get(entry.shape), Hit { score: found.score as i32, node: found.node as u32 });
-                assert_eq!(Candidate::new(&scene.fleet, &scene.room, shape, &hit).as_ref(), Some(found));
+                    (session.shapes.get(entry.shape), Hit { score: found.score as i32, node: found.node as u32 });
+                assert_eq!(Candidate::new(&session.fleet, &session.free, shape, &hit).as_ref(), Some(found));
             }
         }
     }
@@ -125,8 +125,8 @@ fn each_candidate_has_the_gpus_that_the_engine_picks_for_it() {
 fn a_kernel_that_names_a_node_with_no_room_is_found_out() {
     let nodes = vec![Node::new("large", 9, 9), Node::new("small", 1, 1)];
     let problem = Problem::new(nodes, vec![Job::new("a", 5, 5)]).unwrap();
-    let scene = Scene::new(&problem, &[], Fleet::new(&problem, ScanOrder::Input));
-    let batch = Batch::new(&scene, 1, &|| false);
+    let session = Session::new(&problem, &[], ScanOrder::Input);
+    let batch = Batch::new(&session, 1, &|| false);
     let is_confirmed = |node| picks::confirm_all(&batch, &[Hit { score: 0, node }]).is_some();
     assert_eq!([0, 1, 2].map(is_confirmed), [true, false, false]);
 }

@@ -1,17 +1,26 @@
 //! What a policy is told of run times.
 
-use super::run::Arrival;
 use super::{Options, RunTimes};
 use crate::Result;
-use crate::formats::time::{milliseconds, seconds};
+use crate::base::time::{milliseconds, seconds};
+use crate::model::Job;
 use crate::predict::{Estimate, PastJob, Predictor};
 
 /// The predictor's trees are fitted when this many jobs have ended, and again at every doubling.
 const FIRST_TRAINING: usize = 1024;
 /// An estimate is looked at again when the job is half as old again, but no sooner than this.
-const LEAST_REVIEW_MS: i64 = 600_000;
+const MIN_REVIEW_MS: i64 = 600_000;
 /// A job that has not run yet counts as having run for this long.
 const FIRST_TRY_MS: i64 = 600_000;
+
+/// A job, or the jobs of one gang, which come with the last of them and end with the longest.
+pub(super) struct Arrival<'a> {
+    pub jobs: Vec<(usize, &'a Job)>,
+    pub submit_ms: i64,
+    pub duration_ms: i64,
+    /// The job that stands for them all before the predictor.
+    pub past: &'a PastJob,
+}
 
 pub(super) struct Estimates {
     /// `None` for a policy that has no use for them.
@@ -58,7 +67,7 @@ impl Estimates {
     }
 
     pub fn review_after_ms(&self, age_ms: i64) -> Option<i64> {
-        (self.source == Some(RunTimes::Predicted)).then(|| (age_ms / 2).max(LEAST_REVIEW_MS))
+        (self.source == Some(RunTimes::Predicted)).then(|| (age_ms / 2).max(MIN_REVIEW_MS))
     }
 
     /// Learns of a job that has just ended.

@@ -7,20 +7,25 @@ mod progress;
 mod record;
 mod run;
 
+use std::sync::Arc;
 use std::time::Instant;
 
+use self::estimates::Arrival;
 use self::monitor::Monitor;
 pub use self::options::{Discipline, Options, RunTimes};
 pub use self::record::{Figures, JobRecord, Moment, Replay, Stretch};
-use self::run::{Arrival, Run};
-use crate::engine::fleet::{Fleet, ScanOrder};
-use crate::engine::room::Room;
-use crate::engine::shapes::Shapes;
-use crate::formats::time::milliseconds;
+use self::run::Run;
+use crate::base::time::milliseconds;
 use crate::model::{Job, Node, Problem, validate_demands};
 use crate::predict::PastJob;
-use crate::schedule::{Choosers, Order, Scheduler, gangs};
-use crate::swarm::Effort;
+use crate::scheduler::Scheduler;
+use crate::scheduler::cycle::{Consolidation, SchedulingPolicy};
+use crate::scoring::policy::scan_order;
+use crate::state::capacity::FreeCapacity;
+use crate::state::fleet::Fleet;
+use crate::state::intake::{Rows, group_gangs};
+use crate::state::queue::QueueOrder;
+use crate::swarm::sequence::Effort;
 use crate::{Policy, Result, backend};
 
 /// The swarm's search at each decision.
@@ -49,25 +54,15 @@ pub(crate) fn replay_while(
 ) -> Result<Option<Replay>> {
     let began = Instant::now();
     validate(trace, options)?;
-    let (policy, order) = match options.discipline {
-        Discipline::Placing(policy) => (policy, None),
-        Discipline::Fifo => (Policy::BestFit, Some(Order::Strict)),
-        Discipline::FifoSkip => (Policy::BestFit, Some(Order::Arrival)),
-        Discipline::SmallestFirst => (Policy::BestFit, Some(Order::FewestGpus)),
-    };
-    let cluster = Problem::new(nodes.to_vec(), Vec::new())?;
-    let fleet = Fleet::new(&cluster, if policy == Policy::Swarm { ScanOrder::Hardware } else { ScanOrder::Input });
-    let (room, choosers, arrivals) = (Room::new(&fleet), Choosers::new(&fleet, policy), arrivals(trace));
-    let order = options.shortest_first.then_some(Order::LeastWork).or(order).unwrap_or(choosers.order());
-    let mut schedulers =
-        [(); 2].map(|()| Scheduler::new(&fleet, room.clone(), Shapes::default(), &options.rules, order));
-    let (particles, steps) = (options.particles.unwrap_or(PARTICLES), options.steps.unwrap_or(STEPS));
-    let effort = Effort { backend: options.backend, seed: options.seed, particles, steps };
-    schedulers[0].effort = (policy == Policy::Swarm && steps > 0).then_some(effort);
+    let (policy, arrivals) = (policy(options), arrivals(trace));
+    let fleet = Arc::new(Fleet::new(&Problem::new(nodes.to_vec(), Vec::new())?, scan_order(policy.scorer)));
+    let mut scheduler =
+        Scheduler::new(fleet.clone(), FreeCapacity::new(&fleet), Arc::new(options.rules.clone()), policy);
+    scheduler.scoring.use_parameters(options.parameters.clone().map(Arc::new));
 
     let submit_ms = |arrival: Option<&Arrival>| arrival.map(|arrival| arrival.submit_ms);
     let monitor = Monitor::new(submit_ms(arrivals.first()).unwrap_or(0), submit_ms(arrivals.last()).unwrap_or(0));
-    let (mut run, mut to_come) = (Run::new(options, &choosers, schedulers, monitor, trace.len()), arrivals.as_slice());
+    let (mut run, mut to_come) = (Run::new(options, scheduler, monitor, trace.len()), arrivals.as_slice());
     for event in 1.. {
         let Some(now_ms) = run.next_ms().into_iter().chain(submit_ms(to_come.first())).min() else { break };
         let arriving = to_come.split_off(..to_come.partition_point(|arrival| arrival.submit_ms <= now_ms));
@@ -93,6 +88,23 @@ pub(crate) fn replay_while(
     }))
 }
 
+fn policy(options: &Options) -> SchedulingPolicy {
+    let (scorer, order) = match options.discipline {
+        Discipline::Placing(policy) => (policy, None),
+        Discipline::Fifo => (Policy::BestFit, Some(QueueOrder::Strict)),
+        Discipline::FifoSkip => (Policy::BestFit, Some(QueueOrder::Arrival)),
+        Discipline::SmallestFirst => (Policy::BestFit, Some(QueueOrder::FewestGpus)),
+    };
+    let (particles, steps) = (options.particles.unwrap_or(PARTICLES), options.steps.unwrap_or(STEPS));
+    let usual = SchedulingPolicy::new(scorer, &options.rules);
+    SchedulingPolicy {
+        order: options.shortest_first.then_some(QueueOrder::LeastWork).or(order).unwrap_or(usual.order),
+        consolidation: options.defragment.then_some(Consolidation::StartLongestWaiting),
+        order_search: Effort { backend: options.backend, seed: options.seed, particles, steps }.order_search(scorer),
+        ..usual
+    }
+}
+
 fn validate(trace: &[PastJob], options: &Options) -> Result<()> {
     let (particles, steps, rules) = (options.particles, options.steps, options.rules.clone());
     crate::Options { particles, steps, rules, ..crate::Options::default() }.validate()?;
@@ -103,16 +115,16 @@ fn validate(trace: &[PastJob], options: &Options) -> Result<()> {
 }
 
 /// By submit time, and in the trace's order among equals.
-fn arrivals(trace: &[PastJob]) -> Vec<Arrival<'_>> {
-    let arrival = |jobs: Vec<(usize, _)>| {
+fn arrivals<'a>(trace: &'a [PastJob]) -> Vec<Arrival<'a>> {
+    let arrival = |jobs: Rows<'a>| {
         let latest =
             |time_s: fn(&PastJob) -> f64| jobs.iter().map(|job| milliseconds(time_s(&trace[job.0]))).max().unwrap_or(0);
         let (submit_ms, duration_ms) =
             (latest(|past| past.submission.submit_s.unwrap_or(0.0)), latest(|past| past.duration_s));
-        Arrival { submit_ms, duration_ms, past: &trace[jobs[0].0], jobs }
+        Arrival { submit_ms, duration_ms, past: &trace[jobs[0].0], jobs: jobs.into_vec() }
     };
     let mut arrivals: Vec<Arrival> =
-        gangs(trace.iter().map(|past| &past.submission.job)).into_iter().map(arrival).collect();
+        group_gangs(trace.iter().map(|past| &past.submission.job)).into_iter().map(arrival).collect();
     arrivals.sort_by_key(|arrival| arrival.submit_ms);
     arrivals
 }

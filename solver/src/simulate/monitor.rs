@@ -1,15 +1,13 @@
 //! Watches a replay, and adds up its figures.
 
-use rustc_hash::FxHashMap;
-
 use super::{Figures, JobRecord, Moment};
-use crate::engine::figures;
-use crate::formats::time::seconds;
-use crate::schedule::Scheduler;
+use crate::base::time::seconds;
+use crate::scheduler::Scheduler;
+use crate::state::figures;
 
-const MOST_MOMENTS: usize = 2048;
+const MAX_MOMENTS: usize = 2048;
 /// The most (shape, node) pairs that a moment's fragmentation is measured on.
-const MOST_PAIRS: usize = 1 << 14;
+const MAX_PAIRS: usize = 1 << 14;
 
 pub(super) struct Monitor {
     pub moments: Vec<Moment>,
@@ -22,16 +20,16 @@ pub(super) struct Monitor {
 
 impl Monitor {
     pub fn new(first_submit_ms: i64, last_submit_ms: i64) -> Self {
-        let step_ms = ((last_submit_ms - first_submit_ms) / (MOST_MOMENTS as i64 / 2)).max(1);
+        let step_ms = ((last_submit_ms - first_submit_ms) / (MAX_MOMENTS as i64 / 2)).max(1);
         Self { moments: Vec::new(), step_ms, first_ms: first_submit_ms, last_ms: first_submit_ms, allocated: 0.0 }
     }
 
     /// Notes that the cluster stayed as it is until this time.
-    pub fn pass_to(&mut self, now_ms: i64, scheduler: &Scheduler, seen: &FxHashMap<u32, u32>) {
-        let gpu_allocated_percent = scheduler.allocated_percent();
+    pub fn pass_to(&mut self, now_ms: i64, Scheduler { state, scoring, .. }: &Scheduler) {
+        let gpu_allocated_percent = state.allocated_percent();
         self.allocated += gpu_allocated_percent * (now_ms - self.last_ms) as f64;
         self.last_ms = now_ms;
-        while (now_ms - self.first_ms) / self.step_ms >= MOST_MOMENTS as i64 {
+        while (now_ms - self.first_ms) / self.step_ms >= MAX_MOMENTS as i64 {
             self.moments = self.moments.iter().copied().step_by(2).collect();
             self.step_ms *= 2;
         }
@@ -42,14 +40,13 @@ impl Monitor {
                 return;
             }
             let fragmentation_percent = *fragmentation.get_or_insert_with(|| {
-                let workload = scheduler.shapes().tally(seen.iter().map(|(&shape, &workers)| (shape, workers)));
-                figures::fragmentation_percent(scheduler.fleet(), scheduler.room(), &workload, MOST_PAIRS)
+                figures::fragmentation_percent(&state.fleet, state.free(), &scoring.seen(&state.shapes), MAX_PAIRS)
             });
             self.moments.push(Moment {
                 time_ms,
                 gpu_allocated_percent,
                 fragmentation_percent,
-                waiting_jobs: scheduler.waiting(),
+                waiting_jobs: state.queue().len(),
             });
         }
     }

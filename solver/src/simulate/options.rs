@@ -4,9 +4,9 @@ use std::fmt;
 use std::str::FromStr;
 
 use crate::backend::Backend;
+use crate::base::text::by_name;
 use crate::model::Rules;
-use crate::options::by_name;
-use crate::{InputError, Parameters, Policy};
+use crate::{InputError, Parameters, Policy, Result};
 
 /// The settings of one replay.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]

@@ -5,31 +5,25 @@ use std::collections::{BTreeSet, BinaryHeap};
 
 use rustc_hash::FxHashMap;
 
-use super::estimates::Estimates;
+use super::estimates::{Arrival, Estimates};
 use super::monitor::Monitor;
 use super::progress::Progress;
 use super::{JobRecord, Options, Stretch};
 use crate::Result;
-use crate::engine::rules::Choice;
-use crate::model::{Action, CpuGrant, Job, Placement};
+use crate::base::deadline::Deadline;
+use crate::model::{Action, CpuGrant};
 use crate::predict::PastJob;
-use crate::schedule::unit::Worker;
-use crate::schedule::{Choosers, Event, Judge, Scheduler};
+use crate::scheduler::Scheduler;
+use crate::scheduler::reasons::Explainer;
+use crate::state::cluster::{ClusterState, Event};
+use crate::state::fleet::Choice;
+use crate::state::gang::{GangId, Worker};
 
-/// A job, or the jobs of one gang, which come with the last of them and end with the longest.
-pub(super) struct Arrival<'a> {
-    pub jobs: Vec<(usize, &'a Job)>,
-    pub submit_ms: i64,
-    pub duration_ms: i64,
-    /// The job that stands for them all before the predictor.
-    pub past: &'a PastJob,
-}
-
-/// A unit of the scheduler, as it really is.
-struct Live<'a> {
+/// A gang of the scheduler, as it really is.
+struct Tracked<'a> {
     arrival: &'a Arrival<'a>,
     progress: Progress,
-    /// Each seated worker's place, and since when.
+    /// Each bound worker's place, and since when.
     places: FxHashMap<Worker, (i64, Choice)>,
     record: JobRecord,
     waiting_since_ms: Option<i64>,
@@ -37,17 +31,14 @@ struct Live<'a> {
 
 pub(super) struct Run<'a> {
     options: &'a Options,
-    choosers: &'a Choosers<'a>,
-    scheduler: Scheduler<'a>,
+    scheduler: Scheduler,
     /// A second scheduler, which never starts anything: what it refuses could never run.
-    idle: (Scheduler<'a>, Judge<'a>),
+    idle: (Scheduler, Explainer),
     estimates: Estimates,
-    live: Vec<Live<'a>>,
-    ends: BTreeSet<(i64, usize)>,
-    /// When each unit's estimate is next looked at.
-    reviews: BinaryHeap<Reverse<(i64, usize)>>,
-    /// The workers submitted so far, by shape.
-    seen: FxHashMap<u32, u32>,
+    gangs: Vec<Tracked<'a>>,
+    ends: BTreeSet<(i64, GangId)>,
+    /// When each gang's estimate is next looked at.
+    reviews: BinaryHeap<Reverse<(i64, GangId)>>,
     pub monitor: Monitor,
     pub records: Vec<Option<JobRecord>>,
     pub stretches: Vec<Stretch>,
@@ -57,24 +48,19 @@ pub(super) struct Run<'a> {
 }
 
 impl<'a> Run<'a> {
-    pub fn new(
-        options: &'a Options,
-        choosers: &'a Choosers<'a>,
-        schedulers: [Scheduler<'a>; 2],
-        monitor: Monitor,
-        jobs: usize,
-    ) -> Self {
-        let [scheduler, idle] = schedulers;
+    pub fn new(options: &'a Options, scheduler: Scheduler, monitor: Monitor, jobs: usize) -> Self {
+        let ClusterState { fleet, rules, .. } = &scheduler.state;
         Self {
             options,
-            choosers,
             estimates: Estimates::new(options, scheduler.uses_run_times()),
+            idle: (
+                Scheduler::for_questions(fleet.clone(), scheduler.state.free().clone(), rules.clone()),
+                Explainer::default(),
+            ),
             scheduler,
-            idle: (idle, Judge::default()),
-            live: Vec::new(),
+            gangs: Vec::new(),
             ends: BTreeSet::new(),
             reviews: BinaryHeap::new(),
-            seen: FxHashMap::default(),
             monitor,
             records: vec![None; jobs],
             stretches: Vec::new(),
@@ -92,44 +78,33 @@ impl<'a> Run<'a> {
 
     /// Moves to a time, ends what ends then, takes these arrivals, and decides.
     pub fn advance(&mut self, now_ms: i64, arrivals: &'a [Arrival<'a>], trace: &'a [PastJob]) -> Result<()> {
-        self.monitor.pass_to(now_ms, &self.scheduler, &self.seen);
-        self.scheduler.now_ms = now_ms;
+        self.monitor.pass_to(now_ms, &self.scheduler);
+        self.scheduler.state.now_ms = now_ms;
         while let Some(&(_, id)) = self.ends.first().filter(|end| end.0 <= now_ms) {
             self.ends.pop_first();
             self.end(id)?;
         }
-        let known = self.live.len();
         arrivals.iter().try_for_each(|arrival| self.submit(arrival, trace))?;
-        if known.checked_ilog2() != self.live.len().checked_ilog2() {
-            self.scheduler.learn(
-                self.choosers,
-                self.seen.iter().map(|(&shape, &workers)| (shape, workers)),
-                self.options.parameters.as_ref(),
-            );
-        }
+        self.scheduler.scoring.learn(&mut self.scheduler.state, &[]);
         while let Some(&Reverse((_, id))) = self.reviews.peek().filter(|review| review.0.0 <= now_ms) {
             self.reviews.pop();
             self.review(id)?;
         }
         // A job that was evicted may find room elsewhere, or an equal of its own to evict.
-        if self.round(trace)? {
-            self.round(trace)?;
+        if self.cycle(trace)? {
+            self.cycle(trace)?;
         }
         Ok(())
     }
 
     /// Says whether anything was evicted.
-    fn round(&mut self, trace: &[PastJob]) -> Result<bool> {
-        self.scheduler.decide()?;
-        if let Some(id) = self.options.defragment.then(|| self.scheduler.longest_waiting()).flatten() {
-            self.scheduler.start_by_moving(id);
-        }
-        let grants = self.scheduler.feed(&|job| &trace[job].submission.job)?;
-        self.cpu_grants.extend(grants.into_iter().map(|grant| (self.scheduler.now_ms, grant)));
-        let mut events = self.scheduler.carry_out();
-        events.sort_by_key(|event| event.unit);
-        events.chunk_by(|a, b| a.unit == b.unit).try_for_each(|own| self.apply(own))?;
-        std::mem::take(&mut self.scheduler.repaced).into_iter().for_each(|id| self.repace(id));
+    fn cycle(&mut self, trace: &[PastJob]) -> Result<bool> {
+        let effects = self.scheduler.cycle(Deadline::default()).run(&|job| &trace[job].submission.job)?;
+        self.cpu_grants.extend(effects.cpu_grants.into_iter().map(|grant| (self.scheduler.state.now_ms, grant)));
+        let mut events = self.scheduler.state.carry_out();
+        events.sort_by_key(|event| event.binding.gang);
+        events.chunk_by(|a, b| a.binding.gang == b.binding.gang).try_for_each(|own| self.apply(own))?;
+        std::mem::take(&mut self.scheduler.state.repaced).into_iter().for_each(|id| self.repace(id));
         Ok(events.iter().any(|event| event.action == Action::Evict))
     }
 
@@ -142,21 +117,19 @@ impl<'a> Run<'a> {
             evictions: 0,
             never: None,
         };
-        let (idle, judge) = &mut self.idle;
-        let on_idle = idle.add(&arrival.jobs, arrival.submit_ms, None);
-        record.never =
-            judge.why(idle, on_idle, 0, &|job| &trace[job].submission.job).map(|reason| reason.message.clone());
-        idle.units.pop();
+        let (idle, explainer) = &mut self.idle;
+        let on_idle = idle.state.add_as(&arrival.jobs, arrival.submit_ms, None);
+        let never = explainer.why(&mut idle.cycle(Deadline::default()), on_idle, 0, &|job| &trace[job].submission.job);
+        record.never = never.map(|reason| reason.message.clone());
+        idle.state.remove(on_idle);
         if record.never.is_some() {
             self.close(arrival, record);
             return Ok(());
         }
-        let id = self.scheduler.add(&arrival.jobs, arrival.submit_ms, None);
-        for (member, (_, job)) in self.scheduler.units[id].members.iter().zip(&arrival.jobs) {
-            *self.seen.entry(member.shape).or_default() += job.workers;
-        }
+        let id = self.scheduler.state.add_as(&arrival.jobs, arrival.submit_ms, None);
+        self.scheduler.observe_waiting(id);
         let progress = Progress::new(arrival.duration_ms);
-        self.live.push(Live {
+        self.gangs.push(Tracked {
             arrival,
             progress,
             places: FxHashMap::default(),
@@ -164,83 +137,98 @@ impl<'a> Run<'a> {
             waiting_since_ms: Some(arrival.submit_ms),
         });
         self.review(id)?;
-        self.scheduler.enqueue(id);
+        self.scheduler.submit(&[id]);
         Ok(())
     }
 
-    /// Tells the scheduler what is now expected of a unit, and sets when to ask again.
-    fn review(&mut self, id: usize) -> Result<()> {
-        let now_ms = self.scheduler.now_ms;
-        if self.live[id].record.end_ms.is_none() {
+    /// Tells the scheduler what is now expected of a gang, and sets when to ask again.
+    fn review(&mut self, id: GangId) -> Result<()> {
+        let now_ms = self.scheduler.state.now_ms;
+        if self.gangs[id.index()].record.end_ms.is_none() {
             self.estimate(id)?;
-            let age_ms = now_ms - self.live[id].arrival.submit_ms;
+            let age_ms = now_ms - self.gangs[id.index()].arrival.submit_ms;
             self.reviews
                 .extend(self.estimates.review_after_ms(age_ms).map(|after_ms| Reverse((now_ms + after_ms, id))));
         }
         Ok(())
     }
 
-    fn estimate(&mut self, id: usize) -> Result<()> {
-        let (live, now_ms) = (&self.live[id], self.scheduler.now_ms);
-        let work_ms = self.estimates.work_left_ms(live.arrival, live.progress.done_ms(now_ms), now_ms)?;
-        self.scheduler.expect(id, work_ms);
+    fn estimate(&mut self, id: GangId) -> Result<()> {
+        let (gang, now_ms) = (&self.gangs[id.index()], self.scheduler.state.now_ms);
+        let work_ms = self.estimates.work_left_ms(gang.arrival, gang.progress.done_ms(now_ms), now_ms)?;
+        self.scheduler.state.expect(id, work_ms);
         Ok(())
     }
 
-    /// Carries out what a round did to one unit.
+    /// Carries out what a cycle did to one gang.
     fn apply(&mut self, events: &[Event]) -> Result<()> {
-        let (id, now_ms) = (events[0].unit, self.scheduler.now_ms);
+        let (id, now_ms) = (events[0].binding.gang, self.scheduler.state.now_ms);
         for event in events {
-            self.leave(id, event.seat.worker);
+            self.leave(id, event.binding.worker);
             if event.action != Action::Evict {
-                self.live[id].places.insert(event.seat.worker, (now_ms, event.seat.place));
+                self.gangs[id.index()].places.insert(event.binding.worker, (now_ms, event.binding.place));
             }
         }
         let count = |action: Action| events.iter().filter(|event| event.action == action).count();
-        let live = &mut self.live[id];
+        let gang = &mut self.gangs[id.index()];
         self.moves += count(Action::Move);
-        live.record.evictions += u32::from(count(Action::Evict) > 0);
+        gang.record.evictions += u32::from(count(Action::Evict) > 0);
         let is_interrupted = count(Action::Start) < events.len();
-        live.progress.end_ms().into_iter().for_each(|end_ms| _ = self.ends.remove(&(end_ms, id)));
-        live.progress.change(now_ms, self.scheduler.units[id].rate_milli, is_interrupted, &self.options.rules);
-        self.ends.extend(live.progress.end_ms().map(|end_ms| (end_ms, id)));
-        if live.places.is_empty() {
-            live.waiting_since_ms = Some(now_ms);
-        } else if let Some(since_ms) = live.waiting_since_ms.take() {
-            live.record.wait_ms += now_ms - since_ms;
-            live.record.start_ms.get_or_insert(now_ms);
+        gang.progress.end_ms().into_iter().for_each(|end_ms| _ = self.ends.remove(&(end_ms, id)));
+        gang.progress.change(
+            now_ms,
+            self.scheduler.state.gang(id).status.rate_milli,
+            is_interrupted,
+            &self.options.rules,
+        );
+        self.ends.extend(gang.progress.end_ms().map(|end_ms| (end_ms, id)));
+        if gang.places.is_empty() {
+            gang.waiting_since_ms = Some(now_ms);
+        } else if let Some(since_ms) = gang.waiting_since_ms.take() {
+            gang.record.wait_ms += now_ms - since_ms;
+            gang.record.start_ms.get_or_insert(now_ms);
         }
         self.estimate(id)
     }
 
-    /// Follows a change of a unit's neighbours.
-    fn repace(&mut self, id: usize) {
-        let progress = &mut self.live[id].progress;
+    /// Follows a change of a gang's neighbours.
+    fn repace(&mut self, id: GangId) {
+        let progress = &mut self.gangs[id.index()].progress;
         if progress.end_ms().is_some_and(|end_ms| self.ends.remove(&(end_ms, id))) {
-            progress.pace(self.scheduler.now_ms, self.scheduler.units[id].rate_milli, &self.options.rules);
+            progress.pace(
+                self.scheduler.state.now_ms,
+                self.scheduler.state.gang(id).status.rate_milli,
+                &self.options.rules,
+            );
             self.ends.extend(progress.end_ms().map(|end_ms| (end_ms, id)));
         }
     }
 
     /// Ends a worker's stretch, if it has one.
-    fn leave(&mut self, id: usize, worker: Worker) {
-        let (live, fleet) = (&mut self.live[id], self.scheduler.fleet());
-        if let Some((start_ms, Choice { node, gpus })) = live.places.remove(&worker) {
-            let placement = Placement { node: fleet.input_index[node], gpu_indices: fleet.gpu_indices(node, gpus) };
-            let job = live.arrival.jobs[worker.0 as usize].0;
-            self.stretches.push(Stretch { job, worker: worker.1, start_ms, end_ms: self.scheduler.now_ms, placement });
+    fn leave(&mut self, id: GangId, worker: Worker) {
+        let (gang, fleet) = (&mut self.gangs[id.index()], &self.scheduler.state.fleet);
+        if let Some((start_ms, place)) = gang.places.remove(&worker) {
+            let placement = fleet.placement(place);
+            let job = gang.arrival.jobs[worker.0 as usize].0;
+            self.stretches.push(Stretch {
+                job,
+                worker: worker.1,
+                start_ms,
+                end_ms: self.scheduler.state.now_ms,
+                placement,
+            });
         }
     }
 
-    fn end(&mut self, id: usize) -> Result<()> {
-        let now_ms = self.scheduler.now_ms;
-        let mut workers: Vec<Worker> = self.live[id].places.keys().copied().collect();
+    fn end(&mut self, id: GangId) -> Result<()> {
+        let now_ms = self.scheduler.state.now_ms;
+        let mut workers: Vec<Worker> = self.gangs[id.index()].places.keys().copied().collect();
         workers.sort_unstable();
         workers.into_iter().for_each(|worker| self.leave(id, worker));
-        self.scheduler.finish(id);
-        let live = &mut self.live[id];
-        (live.record.end_ms, live.places) = (Some(now_ms), FxHashMap::default());
-        let (arrival, record) = (live.arrival, live.record.clone());
+        self.scheduler.state.finish(id);
+        let gang = &mut self.gangs[id.index()];
+        (gang.record.end_ms, gang.places) = (Some(now_ms), FxHashMap::default());
+        let (arrival, record) = (gang.arrival, gang.record.clone());
         self.close(arrival, record);
         self.estimates.record(arrival, now_ms)
     }
@@ -252,9 +240,9 @@ impl<'a> Run<'a> {
 
     /// Gives up on whatever still waits when nothing runs and nothing is to come.
     pub fn abandon_the_rest(&mut self) {
-        for live in std::mem::take(&mut self.live).into_iter().filter(|live| live.record.end_ms.is_none()) {
+        for gang in std::mem::take(&mut self.gangs).into_iter().filter(|gang| gang.record.end_ms.is_none()) {
             let never = Some("the policy found no place for it, even on the idle cluster".into());
-            self.close(live.arrival, JobRecord { never, ..live.record });
+            self.close(gang.arrival, JobRecord { never, ..gang.record });
         }
     }
 }

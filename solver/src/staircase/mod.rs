@@ -12,7 +12,6 @@
 
 mod kernel;
 mod occupancy;
-mod pace;
 mod pairs;
 mod policy;
 mod progress;
@@ -22,7 +21,6 @@ mod waves;
 pub(crate) use kernel::BlockTime;
 pub use kernel::{Kernel, MAX_BLOCKS, RunTime};
 pub use occupancy::{BlockShape, GpuLimits, Occupancy};
-pub(crate) use pace::Pace;
 pub use pairs::all_pairs;
 pub use policy::BlockPolicy;
 pub use progress::{JobProgress, Remaining};

@@ -3,7 +3,7 @@
 use std::str::FromStr;
 
 use crate::InputError;
-use crate::options::by_name;
+use crate::base::text::by_name;
 
 const WARP_THREADS: u32 = 32;
 const MAX_BLOCK_THREADS: u32 = 1024;

@@ -3,10 +3,10 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::Pace;
 use super::occupancy::Amounts;
 use crate::InputError;
-use crate::options::by_name;
+use crate::base::pace::Pace;
+use crate::base::text::by_name;
 
 /// Adaptive shares the GPU when a kernel's predicted slowdown exceeds the shortest one's by more than this.
 const UNFAIR_SLOWDOWN: f64 = 0.5;

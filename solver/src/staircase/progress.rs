@@ -1,7 +1,7 @@
 //! A running job is a staircase with one step at a time.
 
-use super::Pace;
 use crate::InputError;
+use crate::base::pace::Pace;
 use crate::model::limits::MAX_TIME_MS;
 
 /// Every count up to this is exact as a float.

@@ -160,7 +160,7 @@ impl<'a> Run<'a> {
             footprint: gpu.footprint(launch.kernel.shape),
             blocks_per_sm: launch.kernel.occupancy.blocks_per_sm,
             resident_blocks: launch.kernel.occupancy.resident_blocks,
-            pace: super::Pace::default(),
+            pace: crate::base::pace::Pace::default(),
             resamples: false,
             true_rank: true_ns.map(|times_ns| times_ns.iter().filter(|&&time_ns| time_ns < times_ns[at]).count()),
         };

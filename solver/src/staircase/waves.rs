@@ -1,8 +1,8 @@
 //! The online model. It is told of each block as it ends, and of nothing else.
 
-use super::Pace;
 use super::kernel::{BlockTime, RunTime};
 use super::occupancy::Occupancy;
+use crate::base::pace::Pace;
 
 /// Times are nanoseconds since the kernel started.
 pub(super) struct Waves {

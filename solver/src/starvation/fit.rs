@@ -2,7 +2,7 @@
 
 const ROUNDS: usize = 40;
 /// A point's weight stops growing once it is within this part of the mean.
-const LEAST_MISS: f64 = 1e-4;
+const MIN_MISS: f64 = 1e-4;
 
 /// `y = fixed + slope x`, with neither below zero.
 #[derive(Debug, Clone, Copy)]
@@ -28,7 +28,7 @@ impl Line {
 /// By iteratively reweighted least squares. There is a point, and each `x` is above zero.
 pub(super) fn line(points: &[(f64, f64)]) -> Line {
     let is_determined = points.iter().any(|point| point.0 != points[0].0);
-    let least_miss = (LEAST_MISS * points.iter().map(|point| point.1).sum::<f64>() / points.len() as f64).max(1.0);
+    let least_miss = (MIN_MISS * points.iter().map(|point| point.1).sum::<f64>() / points.len() as f64).max(1.0);
     let mut line = Line { fixed: 0.0, slope: 0.0, is_determined, error: 0.0 };
     for round in 0..ROUNDS {
         let weight = |point| if round == 0 { 1.0 } else { line.miss(point).max(least_miss).recip() };

@@ -16,9 +16,9 @@ use crate::model::{FED_IDLE_SHARE, Pipeline, Plan, Problem};
 /// The most rows of a log.
 pub const MAX_ITERATIONS: usize = 1_000_000;
 /// A log of this many rows has its first left out, which loads code and fills caches.
-const LEAST_FOR_WARM_UP: usize = 10;
+const MIN_FOR_WARM_UP: usize = 10;
 /// More cores than any node has.
-const MOST_CORES_TRIED: u32 = 1024;
+const MAX_CORES_TRIED: u32 = 1024;
 
 /// One row of a log. The GPU's time is above zero.
 #[derive(Debug, Clone, Copy)]
@@ -60,7 +60,7 @@ pub struct Diagnosis {
 impl Log {
     /// Fits the model, and says how the GPU fared.
     pub fn diagnose(&self) -> Result<Diagnosis, InputError> {
-        let rows = &self.0[usize::from(self.0.len() >= LEAST_FOR_WARM_UP)..];
+        let rows = &self.0[usize::from(self.0.len() >= MIN_FOR_WARM_UP)..];
         let cpu_milli = self.0.last().map_or(0, |row| row.cpu_milli);
         let items_per_core = |row: &Iteration| f64::from(row.batch_size) * 1000.0 / f64::from(row.cpu_milli);
         let produce = fit::line(&rows.iter().map(|row| (items_per_core(row), row.load_ns)).collect::<Vec<_>>());
@@ -123,6 +123,6 @@ fn cpu_to_cover(rows: &[Iteration], fixed_ns: f64) -> Option<u32> {
         };
         pattern::idle_share(rows.iter().map(beat)) >= FED_IDLE_SHARE
     };
-    let choices: Vec<u32> = (1..=MOST_CORES_TRIED).map(|cores| cores * 1000).collect();
+    let choices: Vec<u32> = (1..=MAX_CORES_TRIED).map(|cores| cores * 1000).collect();
     choices.get(choices.partition_point(starves)).copied()
 }

@@ -8,9 +8,9 @@ use crate::model::FED_IDLE_SHARE;
 const PERSISTENT_PART: f64 = 0.9;
 /// It is periodic if the idle share correlates this well with itself a period later, and a period fits thrice.
 const PERIODIC_CORRELATION: f64 = 0.5;
-const LEAST_PERIODS: usize = 3;
+const MIN_PERIODS: usize = 3;
 /// The period is looked for in this many of the last iterations.
-const MOST_SEARCHED: usize = 15_000;
+const MAX_SEARCHED: usize = 15_000;
 
 /// How a GPU's waits are spread over a run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -76,7 +76,7 @@ pub(super) fn judge(beats: &[Beat]) -> (f64, Pattern) {
     } else if starved as f64 >= PERSISTENT_PART * beats.len() as f64 {
         Pattern::Persistent
     } else {
-        period(&shares[shares.len().saturating_sub(MOST_SEARCHED)..]).map_or(Pattern::Irregular, Pattern::Periodic)
+        period(&shares[shares.len().saturating_sub(MAX_SEARCHED)..]).map_or(Pattern::Irregular, Pattern::Periodic)
     };
     (share, pattern)
 }
@@ -87,7 +87,7 @@ fn period(values: &[f64]) -> Option<usize> {
     let centred: Vec<f64> = values.iter().map(|value| value - mean).collect();
     let product = |lag: usize| centred.iter().zip(&centred[lag..]).map(|(a, b)| a * b).sum::<f64>();
     let variance = product(0);
-    let lags = (1..=values.len() / LEAST_PERIODS).map(|lag| (lag, product(lag) / variance));
+    let lags = (1..=values.len() / MIN_PERIODS).map(|lag| (lag, product(lag) / variance));
     let peak = lags.skip_while(|lag| lag.1 > 0.0).skip_while(|lag| lag.1 < PERIODIC_CORRELATION);
     peak.take_while(|lag| lag.1 >= PERIODIC_CORRELATION).max_by(|a, b| a.1.total_cmp(&b.1)).map(|lag| lag.0)
 }

@@ -5,29 +5,29 @@ use super::decoder::Decoders;
 use super::fitness::Fitness;
 use super::gpu::GpuSwarm;
 use super::image::program;
-use super::motion::Stream;
-use super::policy::Policy;
 use super::search::{Swarm, work};
 use super::task::Task;
+use super::tasks::Tasks;
 use crate::Result;
+use crate::backend::bench_case::{Case, Repeatable};
 use crate::backend::{Gpu, Processor, Work};
-use crate::bench::{Case, Repeatable};
-use crate::placing::Scene;
+use crate::base::random::Stream;
+use crate::state::session::Session;
 
 /// The first scatters the particles, and the second moves them.
 const STEPS: u32 = 2;
 
 /// A few steps of a swarm that tunes on a whole queue.
-pub(crate) struct Steps<'a> {
-    task: Task<'a>,
+pub(crate) struct Steps {
+    task: Task,
     particles: u32,
 }
 
-impl<'a> Steps<'a> {
-    pub fn new(scene: &'a Scene<'a>, particles: usize) -> Self {
-        let policy = Policy::new(scene);
-        let start = policy.untuned(&scene.waiting).regrouped(&policy.workload(&scene.waiting));
-        Self { task: policy.batch_task(&start, 0), particles: particles as u32 }
+impl Steps {
+    pub fn new(session: &Session, particles: usize) -> Self {
+        let tasks = Tasks::new(session);
+        let start = tasks.untuned(&session.waiting).regrouped(&tasks.workload(&session.waiting));
+        Self { task: tasks.batch_task(&start, 0), particles: particles as u32 }
     }
 
     fn on_gpu<'g>(&self, gpu: &'g Gpu) -> Result<GpuSwarm<'g>> {
@@ -44,7 +44,7 @@ fn advance(swarm: &mut dyn Swarm, first_step: u32) -> Result<Vec<Fitness>> {
     Ok(bests)
 }
 
-impl Case for Steps<'_> {
+impl Case for Steps {
     /// Every fitness, and the best position.
     type Output = (Vec<Fitness>, Vec<i32>);
 

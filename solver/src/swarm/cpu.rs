@@ -1,11 +1,12 @@
 //! The swarm on the CPU. Each thread moves and decodes one particle at a time.
 
 use super::fitness::Fitness;
-use super::motion::{self, Stream};
+use super::motion::{self};
 use super::search::Swarm;
 use super::space::Axis;
 use crate::Result;
 use crate::backend::arbiter::{Outlook, Turns};
+use crate::base::random::Stream;
 
 /// What a swarm searches.
 pub(super) trait Landscape: Sync {

@@ -7,11 +7,11 @@ use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use super::fitness::Fitness;
-use super::motion::Stream;
 use super::search::Swarm;
 use crate::Result;
 use crate::backend::arbiter::{Outlook, Turns};
 use crate::backend::{Backend, Buffer, Fence, Gpu, Kernel};
+use crate::base::random::Stream;
 
 /// Of `swarm_move` and `swarm_keep`.
 pub(super) const THREADS: u32 = 128;
@@ -59,9 +59,9 @@ pub(super) struct Launch {
 #[repr(C)]
 struct Scores {
     stages_done: u32,
-    worth: i32,
+    value_milli: i32,
     cpu_only: u32,
-    litter: i32,
+    fragmentation: i32,
     best_worth: i32,
     best_litter: i32,
 }
@@ -200,7 +200,8 @@ impl Swarm for GpuSwarm<'_> {
         let scores = self.exchange_scores()?;
         self.run_for_every_particle("swarm_keep", launch)?;
         for (best, scores) in self.best.iter_mut().zip(scores) {
-            *best = Fitness { worth: scores.worth.into(), tidiness: -i64::from(scores.litter) }.max(*best);
+            *best = Fitness { value_milli: scores.value_milli.into(), compactness: -i64::from(scores.fragmentation) }
+                .max(*best);
         }
         self.step_time = began.elapsed();
         self.turns.step_ended();

@@ -6,10 +6,10 @@ use super::gpu::Program;
 use super::memos::Memos;
 use super::task::Task;
 use crate::backend::{Kernel, WARP_LANES};
-use crate::engine::fleet::Fleet;
-use crate::engine::rules::tuned::kind;
-use crate::engine::shapes::Demand;
 use crate::model::WHOLE_GPU_MILLI;
+use crate::scoring::tuned::rule::kind;
+use crate::state::fleet::Fleet;
+use crate::state::shapes::Demand;
 
 /// For a task whose nodes are all packed.
 const DECODE: Kernel = Kernel {
@@ -143,7 +143,7 @@ impl NodeTables {
         tables
     }
 
-    fn add(&mut self, Task { fleet, room, classes, .. }: &Task, node: usize, has_slots: bool) {
+    fn add(&mut self, Task { fleet, free, classes, .. }: &Task, node: usize, has_slots: bool) {
         let (gpus, class) = (fleet.gpu_range(node), |gpu: usize| u32::from(classes.tags.card_class[gpu]));
         let (node_type, first_class) = (u32::from(classes.tags.node_type[node]), gpus.clone().next().map_or(0, class));
         let flags = (u32::from(has_slots) * HAS_SLOTS) | (u32::from(fleet.is_twin(node)) * IS_TWIN);
@@ -153,12 +153,12 @@ impl NodeTables {
         if has_slots {
             gaps[0] = self.slots.len() as u32;
             self.slots.extend(gpus.map(|gpu| {
-                let (card, slot) = (fleet.cards[gpu], room.slots[gpu]);
+                let (card, slot) = (fleet.cards[gpu], free.slots[gpu]);
                 let amounts = u32::from(slot.level) | u32::from(slot.share_milli) << 16;
                 [amounts, slot.memory_milli_mib, card.memory_mib | class(gpu) << 24, card.model]
             }));
         } else {
-            for (gpu, level) in room.slots[gpus].iter().map(|slot| u32::from(slot.level)).enumerate() {
+            for (gpu, level) in free.slots[gpus].iter().map(|slot| u32::from(slot.level)).enumerate() {
                 sums += level;
                 match level {
                     WHOLE_GPU_MILLI => sums |= 1 << (24 + gpu),
@@ -166,7 +166,7 @@ impl NodeTables {
                 }
             }
         }
-        let head = [room.cpu_milli[node] as u32, room.memory_mib[node] as u32, sums, 0];
+        let head = [free.cpu_milli[node] as u32, free.memory_mib[node] as u32, sums, 0];
         self.records.push(bytemuck::cast([head, gaps]));
     }
 }
@@ -242,7 +242,7 @@ fn shapes(task: &Task, eligible: &[NodeSet], memos: &Memos, words: &mut Words) -
         let selector = u32::from(!demand.labels.is_empty()) * HAS_SELECTOR;
         let traits = demand.count | (kind(demand) as u32) << 8 | selector | memo << 16;
         table.extend([shape.cpu_milli as u32, shape.memory_mib as u32, traits, demand.share_milli]);
-        table.extend([demand.memory_mib, node_row, model_row, task.worth[id]]);
+        table.extend([demand.memory_mib, node_row, model_row, task.value_milli[id]]);
     }
     table
 }

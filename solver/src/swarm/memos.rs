@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 /// A memo takes up to 256 bytes for each particle.
-const MOST_MEMOS: usize = 512;
+const MAX_MEMOS: usize = 512;
 /// For the shapes that come once, and those that find all other memos taken.
 const COMMON_MEMO: u32 = 0;
 
@@ -40,7 +40,7 @@ impl Memos {
             if worker == last_worker[shape] {
                 free.extend(Some(self.of_shape[shape]).filter(|&memo| memo != COMMON_MEMO));
             } else if is_first {
-                if free.is_empty() && self.count < MOST_MEMOS {
+                if free.is_empty() && self.count < MAX_MEMOS {
                     free.push(self.count as u32);
                     self.count += 1;
                 }
@@ -63,10 +63,10 @@ mod tests {
 
     #[test]
     fn shapes_beyond_the_last_memo_remember_nothing_across_each_other() {
-        let shapes = MOST_MEMOS + 1;
+        let shapes = MAX_MEMOS + 1;
         let workers = Vec::from_iter((0..2 * shapes).map(|worker| (worker % shapes) as u32));
         let memos = Memos::new(&workers, std::slice::from_ref(&(0..workers.len())), shapes);
-        assert_eq!(memos.count, MOST_MEMOS);
+        assert_eq!(memos.count, MAX_MEMOS);
         assert_eq!(memos.gaps[2 * shapes - 3..], [shapes as u32, 0, 0]);
     }
 }

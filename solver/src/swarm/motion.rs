@@ -1,8 +1,8 @@
 //! How particles move. `swarm.cu` and `swarm.wgsl` do the same, bit for bit.
 
 use super::fitness::Fitness;
-
 use super::space::Axis;
+use crate::base::random::Stream;
 
 /// The leader is the best of this many particles drawn at random.
 const RIVALS: u32 = 16;
@@ -11,36 +11,6 @@ const INERTIA: i32 = 154;
 const PULL: u32 = 359;
 /// This many dimensions in 256 get a random kick at each step, so that the swarm never settles.
 const KICKS: u32 = 8;
-
-/// A bijective scrambler of 32 bits.
-fn mix(mut word: u32) -> u32 {
-    word = (word ^ word >> 16).wrapping_mul(0x7feb_352d);
-    word = (word ^ word >> 15).wrapping_mul(0x846c_a68b);
-    word ^ word >> 16
-}
-
-/// Random numbers that depend only on what they are for, never on the order in which they are drawn.
-#[derive(Debug, Clone, Copy)]
-pub(super) struct Stream(pub u32);
-
-impl Stream {
-    pub fn new(seed: u64) -> Self {
-        Self(0).branch(seed as u32).branch((seed >> 32) as u32)
-    }
-
-    pub fn branch(self, counter: u32) -> Self {
-        Self(self.draw(counter))
-    }
-
-    pub fn draw(self, counter: u32) -> u32 {
-        mix(self.0 ^ mix(counter ^ 0x9e37_79b9))
-    }
-
-    /// A number below `bound`.
-    pub fn below(self, counter: u32, bound: usize) -> usize {
-        ((u64::from(self.draw(counter)) * bound as u64) >> 32) as usize
-    }
-}
 
 /// Between minus and plus the spread, from the low ten bits.
 fn scatter(bits: u32, spread: i32) -> i32 {

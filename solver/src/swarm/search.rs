@@ -3,18 +3,19 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use super::budget::{Budget, Progress, Search};
 use super::cpu::CpuSwarm;
 use super::decoder::Decoders;
 use super::fitness::Fitness;
 use super::gpu::GpuSwarm;
 use super::image::program;
-use super::motion::Stream;
 use super::task::Task;
+use crate::Result;
 use crate::backend::arbiter::Turns;
 use crate::backend::{self, Backend, Operation, Processor, Work};
+use crate::base::random::Stream;
 use crate::model::limits::{MAX_PARTICLES, MAX_STEPS};
-use crate::solver::Observer;
-use crate::{Options, Parameters, Progress, Result, Search};
+use crate::scoring::tuned::parameters::Parameters;
 
 /// The default budget, in workers decoded.
 const DEFAULT_DECODES: usize = 4_000_000;
@@ -41,32 +42,8 @@ pub(super) trait Swarm {
     fn best_position(&mut self, particle: usize) -> Result<Vec<i32>>;
 }
 
-/// How long to search, and who watches.
-#[derive(Clone, Copy)]
-pub(crate) struct Budget<'a> {
-    pub options: &'a Options,
-    pub deadline: Option<Instant>,
-    pub observer: Option<Observer<'a>>,
-}
-
-impl Budget<'_> {
-    /// The same, with this much time left over for the work that follows.
-    pub fn keeping_back(self, time: Duration) -> Self {
-        Self { deadline: self.deadline.map(|deadline| deadline.checked_sub(time).unwrap_or_else(Instant::now)), ..self }
-    }
-
-    /// Whether a search that began at `started` may go on. The observer hears of the clock too.
-    pub(super) fn allows(&self, started: Instant, progress: Progress) -> bool {
-        let by_clock = self.deadline.map_or(0.0, |deadline| {
-            started.elapsed().div_duration_f64(deadline.saturating_duration_since(started).max(Duration::from_nanos(1)))
-        });
-        let progress = Progress { spent: by_clock.max(progress.spent).min(1.0), ..progress };
-        by_clock < 1.0 && self.observer.is_none_or(|observer| observer(progress).is_continue())
-    }
-}
-
 /// The end of a search.
-pub(super) struct Found {
+pub(crate) struct Found {
     /// `None` unless they beat the starting parameters.
     pub parameters: Option<Parameters>,
     pub search: Search,
@@ -74,7 +51,7 @@ pub(super) struct Found {
 }
 
 /// Builds the task only if there is a step to take.
-pub(super) fn search<'a>(task: impl FnOnce() -> Task<'a>, budget: Budget) -> Result<Found> {
+pub(super) fn search(task: impl FnOnce() -> Task, budget: Budget) -> Result<Found> {
     let Budget { options, deadline, .. } = budget;
     if options.steps == Some(0) || deadline.is_some_and(|deadline| deadline <= Instant::now()) {
         let search = Search { seed: options.seed, particles: options.particles.unwrap_or(1), steps: 0, refine: 0 };
@@ -150,7 +127,7 @@ pub(super) fn work(task: &Task, particles: u32, steps: u32) -> Work {
 /// The best position, and the steps finished.
 fn run(swarm: &mut dyn Swarm, task: &Task, steps: u32, budget: Budget) -> Result<(Option<Vec<i32>>, u32)> {
     let (started, stopped) = (Instant::now(), AtomicBool::new(false));
-    let all_worth: i64 = task.workers.iter().map(|&shape| i64::from(task.worth[shape as usize])).sum();
+    let all_value_milli: i64 = task.workers.iter().map(|&shape| i64::from(task.value_milli[shape as usize])).sum();
     let (mut best, mut best_particle, mut last_gain, mut finished) = (Fitness::WORST, None, 0, 0);
     let ends_when_stalled = budget.options.steps.is_none() && budget.deadline.is_some();
     let mut last_step = if ends_when_stalled { steps.min(PATIENCE_STEPS) } else { steps };
@@ -169,7 +146,7 @@ fn run(swarm: &mut dyn Swarm, task: &Task, steps: u32, budget: Budget) -> Result
                 (best, best_particle, last_gain) = (fitness, Some(particle), finished);
             }
         }
-        let patience = if best.worth == all_worth { PATIENCE_STEPS_ALL_PLACED } else { PATIENCE_STEPS };
+        let patience = if best.value_milli == all_value_milli { PATIENCE_STEPS_ALL_PLACED } else { PATIENCE_STEPS };
         if ends_when_stalled {
             last_step = steps.min(last_gain + patience);
         }

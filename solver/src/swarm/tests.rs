@@ -3,25 +3,25 @@ use super::decoder::Decoders;
 use super::fitness::Fitness;
 use super::gpu::{GpuSwarm, Launch};
 use super::image::{Layout, program};
-use super::motion::Stream;
-use super::parameters::Parameters;
 use super::plain_decoder::PlainDecoder;
-use super::policy::Policy;
 use super::search::Swarm;
 use super::task::Task;
+use super::tasks::Tasks;
 use crate::backend::testing::{gpu_sets, gpus};
-use crate::engine::fleet::{Fleet, ScanOrder};
+use crate::base::random::Stream;
 use crate::model::{Device, GpuRequest, Job, Node, Problem};
-use crate::placing::Scene;
+use crate::scoring::tuned::parameters::Parameters;
+use crate::state::fleet::ScanOrder;
+use crate::state::session::Session;
 use crate::testing::{any_problem, waiting};
 
 fn with_task(problem: &Problem, online: bool, run: impl FnOnce(Task)) {
-    let scene = Scene::new(problem, &[], Fleet::new(problem, ScanOrder::Hardware));
-    let policy = Policy::new(&scene);
-    let start = policy.untuned(&scene.waiting).regrouped(&policy.workload(&scene.waiting));
-    let mut task = if online { policy.online_task(&scene.waiting, &start, 0) } else { policy.batch_task(&start, 0) };
+    let session = Session::new(problem, &[], ScanOrder::Hardware);
+    let tasks = Tasks::new(&session);
+    let start = tasks.untuned(&session.waiting).regrouped(&tasks.workload(&session.waiting));
+    let mut task = if online { tasks.online_task(&session.waiting, &start, 0) } else { tasks.batch_task(&start, 0) };
     if online {
-        task.workers.truncate(2 * scene.waiting.len());
+        task.workers.truncate(2 * session.waiting.len());
     }
     run(task);
 }
@@ -182,12 +182,12 @@ fn with_no_gangs_the_engine_repeats_what_the_kernels_found() {
             let decoders = Decoders::new(&task);
             let mut swarm = CpuSwarm::new(&decoders, Stream::new(seed), 3);
             let (bests, positions) = course(&mut swarm, 2);
-            let scene = Scene::new(&problem, &[], Fleet::new(&problem, ScanOrder::Hardware));
-            let policy = Policy::new(&scene);
-            let queue = policy.workload(&scene.waiting);
+            let session = Session::new(&problem, &[], ScanOrder::Hardware);
+            let tasks = Tasks::new(&session);
+            let queue = tasks.workload(&session.waiting);
             for (best, position) in bests[1].iter().zip(&positions) {
-                let trial = policy.trial(&queue, task.parameters(position), &task.space.waste);
-                assert_eq!(trial.fitness.tidiness, best.tidiness, "seed {seed}");
+                let trial = tasks.trial(&queue, task.parameters(position), &task.space.waste);
+                assert_eq!(trial.fitness.compactness, best.compactness, "seed {seed}");
             }
         });
     }

@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 
 use crate::Result;
-use crate::engine::shapes::Shape;
 use crate::model::{Job, validate_demands};
 use crate::predict::{PastJob, Predictor};
+use crate::state::shapes::Shape;
 use crate::swarm::churn::{MAX_JOBS, Run};
 
 /// Only the ratios of run times matter to packing, so this merely gives waits a scale.

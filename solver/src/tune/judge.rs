@@ -6,10 +6,10 @@ use rayon::prelude::*;
 
 use super::history::Past;
 use crate::backend::Backend;
-use crate::engine::fleet::Fleet;
 use crate::model::{Job, Node};
 use crate::predict::{MAX_SECONDS, PastJob, Submission};
 use crate::simulate::{self, Discipline, RunTimes};
+use crate::state::fleet::Fleet;
 use crate::swarm::churn::{Arrival, Study};
 use crate::{Parameters, Policy, Result};
 
@@ -72,7 +72,7 @@ impl<'a> Judge<'a> {
         let mut sample = study.nodes().to_vec();
         // The baselines break ties by the input's order.
         sample.sort_unstable_by_key(|&node| fleet.input_index[node]);
-        Self { nodes: sample.into_iter().map(|node| fleet.nodes[node].clone()).collect(), study, history }
+        Self { nodes: sample.into_iter().map(|node| fleet.node(node).clone()).collect(), study, history }
     }
 
     /// [`Rivals::time_for_another`], before that is known.

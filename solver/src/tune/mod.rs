@@ -30,14 +30,14 @@ use self::history::History;
 use self::judge::Judge;
 pub use self::judge::{Verdict, Waits};
 use crate::backend::{self, Backend, Processor};
-use crate::engine::fleet::{Fleet, ScanOrder};
-use crate::engine::shapes::Shapes;
 use crate::model::{Node, Problem};
 use crate::predict::PastJob;
-use crate::solver::Observer;
+use crate::scoring::tuned::costs::Costs;
+use crate::state::fleet::{Fleet, ScanOrder};
+use crate::state::shapes::Shapes;
+use crate::swarm::budget::{Budget, Observer, Progress, Search};
 use crate::swarm::churn::{Found, Study};
-use crate::swarm::{Budget, Costs};
-use crate::{Parameters, Progress, Result, Search};
+use crate::{Parameters, Result};
 
 /// Fewer jobs than this say nothing of a workload, and fewer than the second say little.
 const MIN_JOBS: usize = 20;

@@ -41,8 +41,8 @@ fn plan_rows(problem: &Problem, outcomes: &[Outcome], plan: &Plan) -> Vec<(&'sta
     if !plan.freed_nodes.is_empty() {
         rows.push(("freed", names(&plan.freed_nodes)));
     }
-    if let Some((job, nodes)) = &plan.reservation {
-        rows.push(("reserved", format!("{} for {}", names(nodes), problem.jobs()[*job].name)));
+    for held in &plan.reservations {
+        rows.push(("reserved", format!("{} for {}", names(&held.nodes), problem.jobs()[held.job].name)));
     }
     for cooling in plan.cooldowns.chunk_by(|a, b| a.1 == b.1) {
         let nodes: Vec<usize> = cooling.iter().map(|&(node, _)| node).collect();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use crate::staircase::Pace;
+use crate::base::pace::Pace;
 
 /// Work that has waited this long is owed a slice. Only what should end within a slice still goes before it, and
 /// nothing does once it has waited twice as long.

@@ -10,7 +10,7 @@ const WORTH_OPENING: Duration = Duration::from_millis(500);
 /// An open GPU still costs a few transfers and launches.
 const WORTH_LAUNCHING: Duration = Duration::from_millis(2);
 /// An upload, a launch and a download, however little work lies between them.
-const LEAST_GPU_TIME: Duration = Duration::from_micros(20);
+const MIN_GPU_TIME: Duration = Duration::from_micros(20);
 /// Work this many times as long as an opening can afford one, to see whether the device is still the one timed.
 const OPENINGS_TO_VERIFY: f64 = 10.0;
 /// With fewer items than this, each a warp's work, a large GPU is no faster: it waits for the slowest of them.
@@ -40,7 +40,7 @@ pub enum Verdict {
 
 /// No timing could send it to a GPU, so none need be read.
 pub fn is_tiny(work: &Work) -> bool {
-    work.cpu_time < LEAST_GPU_TIME
+    work.cpu_time < MIN_GPU_TIME
 }
 
 /// `timings` are this machine's, oldest first.
@@ -66,7 +66,7 @@ fn by_timings<'a>(work: &Work, timings: &[Timing], presence: &dyn Fn(Backend) ->
     let whole_cpu_s = latest(Backend::Cpu, None)?.estimate_s(work);
     // Under a time limit, the contest is over the part of the work that the CPU would finish.
     let cpu_s = work.time_limit.map_or(whole_cpu_s, |limit| whole_cpu_s.min(limit.as_secs_f64()));
-    let running_s = |timing: &Timing| (timing.estimate_s(work) * cpu_s / whole_cpu_s).max(LEAST_GPU_TIME.as_secs_f64());
+    let running_s = |timing: &Timing| (timing.estimate_s(work) * cpu_s / whole_cpu_s).max(MIN_GPU_TIME.as_secs_f64());
 
     let offer = |backend| match presence(backend) {
         Presence::Unusable => None,

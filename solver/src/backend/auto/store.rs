@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::Timing;
 use crate::backend::Host;
 use crate::backend::driver::lock;
-use crate::formats::OutputFile;
+use crate::base::output_file::OutputFile;
 
 const VERSION: u32 = 1;
 const PATH_VARIABLE: &str = "SWARMFIT_TIMINGS";

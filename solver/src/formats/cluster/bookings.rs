@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
 use crate::Result;
+use crate::base::time::seconds;
 use crate::cluster::{Booking, Submitter};
 use crate::formats::field::{Field, Schema};
 use crate::formats::jobs::{JOBS, job};
@@ -13,7 +14,7 @@ use crate::formats::lists::Origin;
 use crate::formats::record::Record;
 use crate::formats::request::scalar;
 use crate::formats::snapshot::Fields;
-use crate::formats::time::{parse_time_ms, seconds};
+use crate::formats::time::parse_time_ms;
 use crate::model::limits::MAX_TEXT_BYTES;
 use crate::model::{Fault, Job, too_many};
 

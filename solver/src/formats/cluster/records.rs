@@ -9,13 +9,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::bookings::{JobObject, Reader};
+use crate::base::time::seconds;
 use crate::cluster::{Booking, Ending, Seat, View, Waiter};
 use crate::formats::answer::Sequence;
 use crate::formats::json::Json;
 use crate::formats::lists::Origin;
 use crate::formats::snapshot::NodeObject;
 use crate::formats::source::Source;
-use crate::formats::time::seconds;
 use crate::model::{Node, Running};
 use crate::predict::{State, Usage};
 use crate::{InputError, Result};

@@ -14,7 +14,7 @@ use crate::{Error, InputError, Result};
 
 const SLOWDOWNS: [&str; 3] = ["victim", "aggressor", "slowdown"];
 const SPEEDS: [&str; 6] = ["job_a", "job_b", "solo_a", "solo_b", "shared_a", "shared_b"];
-const MOST_MODELS_LISTED: usize = 8;
+const MAX_MODELS_LISTED: usize = 8;
 
 /// Reads observed pairs. A table with a column `gpu` that names several models needs `gpu` to pick one.
 pub fn read_pairs(path: impl AsRef<Path>, gpu: Option<&str>) -> Result<Loaded<Vec<Pair>>> {
@@ -34,7 +34,7 @@ pub fn read_pairs(path: impl AsRef<Path>, gpu: Option<&str>) -> Result<Loaded<Ve
             cannot_run += usize::from(found.is_empty());
             pairs.extend(found);
         }
-        if models.len() < MOST_MODELS_LISTED {
+        if models.len() < MAX_MODELS_LISTED {
             models.insert(model);
         }
         if pairs.len() > MAX_PAIRS { Err(row.error(None, too_many("pairs", MAX_PAIRS))) } else { Ok(()) }

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::str::FromStr;
 
-use crate::engine::reasons::decimal;
+use crate::base::text::decimal;
 use crate::formats::json::Json;
 use crate::formats::quantity::{self, Notation, Rounding, Unit};
 use crate::formats::record::parse_flag;

@@ -12,7 +12,7 @@ const MODEL_LABELS: [&str; 3] =
 /// The model of a GPU whose node does not name it.
 const UNNAMED_MODEL: &str = "GPU";
 /// One more than a node may have, so that a count past the limit shows.
-const MOST_COUNTED: u32 = MAX_GPUS_PER_NODE as u32 + 1;
+const MAX_COUNTED: u32 = MAX_GPUS_PER_NODE as u32 + 1;
 
 impl Node {
     /// The node with its own labels. Taints are not among them: see [`Pod::refusal`](super::Pod::refusal).
@@ -84,8 +84,8 @@ impl Node {
 
     /// The device plugin does not say which of its devices are unhealthy, so the last ones stand for them.
     fn advertised(&self, resource: &str, model: &str) -> Vec<Device> {
-        let healthy = self.allocatable(resource).units(MOST_COUNTED);
-        let present = self.status.capacity.get(resource).unwrap_or_default().units(MOST_COUNTED).max(healthy);
+        let healthy = self.allocatable(resource).units(MAX_COUNTED);
+        let present = self.status.capacity.get(resource).unwrap_or_default().units(MAX_COUNTED).max(healthy);
         let memory_mib = self.metadata.labels.get(&format!("{resource}.memory")).and_then(|mib| mib.parse().ok());
         let device = Device { memory_mib: memory_mib.and_then(card_memory), ..Device::new(model) };
         (0..present).map(|index| Device { cordoned: index >= healthy, ..device.clone() }).collect()

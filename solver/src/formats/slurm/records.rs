@@ -1,11 +1,12 @@
 //! Slurm's output as records of keys and values.
 
 use super::tables::Table;
+use crate::base::time::milliseconds;
 use crate::formats::date::parse_time;
 use crate::formats::duration::{ShortClock, parse_seconds};
 use crate::formats::quantity::Notation;
 use crate::formats::source::Source;
-use crate::formats::time::{means_no_value, milliseconds};
+use crate::formats::time::means_no_value;
 use crate::model::quoted;
 use crate::{Error, InputError, Result};
 

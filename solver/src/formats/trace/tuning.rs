@@ -7,9 +7,9 @@ use super::line::{Line, Phase};
 use super::present::read_pair;
 use super::{Simulation, Trace, TraceOptions, read_file};
 use crate::Result;
+use crate::base::time::seconds;
 use crate::formats::Loaded;
 use crate::formats::source::Source;
-use crate::formats::time::seconds;
 use crate::model::Job;
 use crate::predict::{PastJob, Submission};
 

@@ -3,8 +3,8 @@
 use super::Curve;
 use super::resident::Resident;
 use crate::Result;
+use crate::backend::bench_case::{Case, Repeatable};
 use crate::backend::{Gpu, Processor, Work};
-use crate::bench::{Case, Repeatable};
 
 const DIMENSIONS: usize = 3;
 const BITS: u32 = 16;

@@ -9,11 +9,11 @@ use super::scenario::Scenario;
 use super::search::{Study, work};
 use crate::Result;
 use crate::backend::arbiter::{Outlook, Turns};
+use crate::backend::bench_case::{Case, Repeatable};
 use crate::backend::{Gpu, Processor, Work};
-use crate::bench::{Case, Repeatable};
-use crate::placing::Scene;
-use crate::swarm::Costs;
-use crate::swarm::motion::Stream;
+use crate::base::random::Stream;
+use crate::scoring::tuned::costs::Costs;
+use crate::state::session::Session;
 
 /// One step of a tuning, on one scenario.
 pub(crate) struct Replays<'a> {
@@ -25,16 +25,16 @@ pub(crate) struct Replays<'a> {
 
 impl<'a> Replays<'a> {
     /// The scene's jobs get random run times, known to a factor of two.
-    pub fn new(scene: &Scene, costs: &'a Costs, particles: usize) -> Self {
+    pub fn new(session: &Session, costs: &'a Costs, particles: usize) -> Self {
         let rng = &mut Rng::with_seed(1);
-        let run = |entry: &crate::placing::Entry| {
+        let run = |entry: &crate::state::session::Entry| {
             let duration_s = 60.0 * 2_f64.powf(8.0 * rng.f64());
             let expected_s = Some(duration_s * 2_f64.powf(2.0 * rng.f64() - 1.0));
-            Run { shape: scene.shapes.get(entry.shape), workers: entry.workers, duration_s, expected_s }
+            Run { shape: session.shapes.get(entry.shape), workers: entry.workers, duration_s, expected_s }
         };
-        let history = Vec::from_iter(scene.waiting.iter().map(run));
-        let start = costs.untuned(&scene.fleet, scene.tally(&scene.waiting));
-        let study = Study::new((&scene.fleet, costs), &history, None, &start, 0).expect("the jobs take room");
+        let history = Vec::from_iter(session.waiting.iter().map(run));
+        let start = costs.untuned(&session.fleet, session.tally(&session.waiting));
+        let study = Study::new((&session.fleet, costs), &history, None, &start, 0).expect("the jobs take room");
         let (particles, mut scenarios) = (particles as u32, study.scenarios(1, 0));
         scenarios.truncate(1);
         Self { positions: Centre::new(&study.space).scatter(Stream::new(0), particles), study, scenarios, particles }

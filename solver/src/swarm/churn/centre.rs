@@ -7,7 +7,7 @@
 use rayon::prelude::*;
 
 use super::space::Space;
-use crate::swarm::motion::Stream;
+use crate::base::random::Stream;
 use crate::swarm::space::Axis;
 
 /// How far the centre goes towards the best of 32 particles, in reaches.

@@ -4,10 +4,10 @@ use fearless_simd::{Level, dispatch, i32x16, prelude::*};
 
 use super::model::{GpuAsk, Model, NODES, Request, SHARED_GPUS, WHOLE};
 use super::scenario::{Event, Scenario};
-use crate::engine::fleet::members;
-use crate::engine::lifetime::Lifetime;
-use crate::engine::rules::tuned::{CPU_SHIFT, KINDS, MAX_UNITS, MEMORY_SHIFT, Weights};
-use crate::engine::rules::{MOST_COST, NO_KEY};
+use crate::base::bits::members;
+use crate::scoring::cost::{MAX_COST, NO_KEY};
+use crate::scoring::tuned::rule::{CPU_SHIFT, KINDS, MAX_UNITS, MEMORY_SHIFT, Weights};
+use crate::state::lifetime::Lifetime;
 
 const LANES: usize = 16;
 /// A key is a cost above the node and the GPU, so that one minimum picks all three.
@@ -168,7 +168,7 @@ impl<'a> Replayer<'a> {
                 fits &= of(&cluster.next_shared).simd_ge(0);
                 place |= of(&cluster.next_shared);
             }
-            let key = (cost.max(-MOST_COST).min(MOST_COST) + MOST_COST) << PLACE_BITS | place;
+            let key = (cost.max(-MAX_COST).min(MAX_COST) + MAX_COST) << PLACE_BITS | place;
             least = fits.select(least.min(key), least);
         }
         let mut least = least.reduce_min();
@@ -180,7 +180,7 @@ impl<'a> Replayer<'a> {
                     let cost = node_costs.0[node] + weights.waste[level - part as usize] - weights.waste[level]
                         + weights.departures.on_gpu(lifetime, cluster.gpu_ends[node][gpu]);
                     let place = (node << GPU_BITS | gpu) as i32;
-                    least = least.min((cost.clamp(-MOST_COST, MOST_COST) + MOST_COST) << PLACE_BITS | place);
+                    least = least.min((cost.clamp(-MAX_COST, MAX_COST) + MAX_COST) << PLACE_BITS | place);
                 }
             }
         }

@@ -2,11 +2,11 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::engine::fleet::{Card, Fleet};
-use crate::engine::rules::tuned::{Tags, kind};
-use crate::engine::shapes::{Demand, Shape};
 use crate::model::WHOLE_GPU_MILLI;
-use crate::swarm::fitness::CPU_ONLY_WORTH;
+use crate::scoring::tuned::rule::{Tags, kind};
+use crate::state::fleet::{Card, Fleet};
+use crate::state::shapes::{Demand, Shape};
+use crate::swarm::fitness::CPU_ONLY_VALUE_MILLI;
 
 /// Four nodes to each lane of a warp. A larger cluster is sampled.
 pub(super) const NODES: usize = 128;
@@ -104,7 +104,7 @@ pub(super) struct Model {
 
 impl Model {
     pub fn new(fleet: &Fleet, tags: &Tags, history: &[Run]) -> Self {
-        let open = fleet.nodes.iter().filter(|node| !node.cordoned).count();
+        let open = fleet.nodes().filter(|node| !node.cordoned).count();
         let model = Self::on_sample(fleet, tags, history, open.min(NODES));
         let running_workers = model.running_requests(model.full_rate_per_s());
         let nodes = (model.sampled.len() as f64 * MAX_RUNNING_WORKERS / running_workers) as usize;
@@ -116,13 +116,13 @@ impl Model {
 
     /// Nodes at even steps through the hardware order, which gives each type its share.
     fn on_sample(fleet: &Fleet, tags: &Tags, history: &[Run], nodes: usize) -> Self {
-        let open: Vec<usize> = (0..fleet.len()).filter(|&node| !fleet.nodes[node].cordoned).collect();
+        let open: Vec<usize> = (0..fleet.len()).filter(|&node| !fleet.node(node).cordoned).collect();
         let sampled: Vec<usize> = (0..nodes).map(|step| open[(2 * step + 1) * open.len() / (2 * nodes)]).collect();
         let gpus: Vec<Option<usize>> = sampled.iter().map(|&node| commonest_gpu(fleet, node)).collect();
         let node = |at: usize| match sampled.get(at) {
             Some(&node) => Node {
-                cpu_milli: fleet.nodes[node].cpu_milli as i32,
-                memory_mib: fleet.nodes[node].memory_mib as i32,
+                cpu_milli: fleet.node(node).cpu_milli as i32,
+                memory_mib: fleet.node(node).memory_mib as i32,
                 gpus: fleet.cards_of(node).iter().filter(|card| !card.cordoned).count() as i32,
                 node_type: tags.node_type[node].into(),
                 gpu_class: gpus[at].map_or(0, |gpu| tags.card_class[gpu].into()),
@@ -184,7 +184,8 @@ impl Model {
         };
         let lost = (0..NODES).filter(fits).map(|node| self.asks[ask].lost_milli(node) as u32);
         let (sum, nodes) = lost.fold((0, 0), |(sum, nodes), lost| (sum + lost, nodes + 1));
-        let worth_milli = u32::checked_div(sum, nodes).map(|mean| if mean == 0 { CPU_ONLY_WORTH } else { mean })?;
+        let worth_milli =
+            u32::checked_div(sum, nodes).map(|mean| if mean == 0 { CPU_ONLY_VALUE_MILLI } else { mean })?;
         Some(Request { cpu_milli, memory_mib, ask, worth_milli })
     }
 

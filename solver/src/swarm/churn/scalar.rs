@@ -2,9 +2,9 @@
 
 use super::model::{Model, Request, SHARED_GPUS, WHOLE};
 use super::scenario::Scenario;
-use crate::engine::lifetime::Lifetime;
-use crate::engine::rules::MOST_COST;
-use crate::engine::rules::tuned::{CPU_SHIFT, KINDS, Weights, units};
+use crate::scoring::cost::MAX_COST;
+use crate::scoring::tuned::rule::{CPU_SHIFT, KINDS, Weights, units};
+use crate::state::lifetime::Lifetime;
 
 #[derive(Clone, Copy)]
 struct Gpu {
@@ -97,5 +97,5 @@ fn cost(
     cost += weights.stranded(left, cpu, memory) - weights.stranded(node.total_milli, node.cpu_milli, node.memory_mib);
     cost += weights.departures.among(node.tenants, spec.gpus);
     cost += weights.departures.on_node(lifetime, node.expected_end, spec.gpus);
-    Some(cost.clamp(-MOST_COST, MOST_COST))
+    Some(cost.clamp(-MAX_COST, MAX_COST))
 }

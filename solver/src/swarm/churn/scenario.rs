@@ -3,7 +3,7 @@
 use fastrand::Rng;
 
 use super::model::Model;
-use crate::engine::lifetime::Lifetime;
+use crate::state::lifetime::Lifetime;
 
 /// A scenario lasts until the running jobs have turned over this often, within these numbers of requests.
 const TURNOVERS: f64 = 12.0;

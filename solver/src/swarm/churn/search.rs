@@ -12,13 +12,15 @@ use super::load;
 use super::model::{Model, Run};
 use super::scenario::{self, Arrival, Scenario};
 use super::space::Space;
+use crate::Result;
 use crate::backend::arbiter::{Outlook, Turns};
 use crate::backend::{self, Backend, Operation, Processor, Work};
-use crate::engine::fleet::Fleet;
+use crate::base::random::Stream;
 use crate::model::limits::MAX_STEPS;
-use crate::swarm::motion::Stream;
-use crate::swarm::{Budget, Costs};
-use crate::{Parameters, Progress, Result, Search};
+use crate::scoring::tuned::costs::Costs;
+use crate::scoring::tuned::parameters::Parameters;
+use crate::state::fleet::Fleet;
+use crate::swarm::budget::{Budget, Progress, Search};
 
 const CPU_PARTICLES: u32 = 32;
 /// With their scenarios, enough warps to fill a large GPU.

@@ -1,8 +1,11 @@
 //! What each dimension of a particle means, and how far it may go. `churn.cu` and `churn.wgsl` read the same layout.
 
 use super::model::{Model, WHOLE};
-use crate::engine::rules::tuned::{Departures, KINDS, TENANT_COUNTS, Weights};
-use crate::swarm::space::{self, Axis, MAX_DEPARTURE_COST, MOST_BIAS, MOST_PRICE, MOST_WASTE, SCALARS};
+use crate::scoring::tuned::bounds::{
+    MAX_BIAS, MAX_DEPARTURE_COST, MAX_PRICE, MAX_WASTE, SCALARS, scalars, set_scalars,
+};
+use crate::scoring::tuned::rule::{Departures, KINDS, TENANT_COUNTS, Weights};
+use crate::swarm::space::Axis;
 
 /// The waste table is the start's, scaled and lifted, plus a line through knots this many levels apart.
 const KNOT_LEVELS: i32 = 50;
@@ -35,10 +38,10 @@ impl Space {
         let (has_shares, nodes) = (model.asks.iter().any(|ask| ask.is_share()), &model.nodes[..model.sampled.len()]);
         let has_expectations = model.jobs.iter().any(|job| job.expected_s.is_some());
 
-        let mut axes = vec![axis(0, if_used(has_shares, KNOT_SPREAD), MOST_WASTE); KNOTS];
+        let mut axes = vec![axis(0, if_used(has_shares, KNOT_SPREAD), MAX_WASTE); KNOTS];
         axes.push(Axis { start: 256, spread: if_used(has_shares, 64), least: 0, most: 2048 });
-        axes.push(axis(0, if_used(has_shares, COST_SPREAD), MOST_WASTE));
-        for ((scalar, start), spread) in SCALARS.iter().zip(space::scalars(start)).zip(SCALAR_SPREADS) {
+        axes.push(axis(0, if_used(has_shares, COST_SPREAD), MAX_WASTE));
+        for ((scalar, start), spread) in SCALARS.iter().zip(scalars(start)).zip(SCALAR_SPREADS) {
             let spread = if spread == 0 { start / 3 } else { spread };
             axes.push(Axis { start, spread, least: scalar.least, most: scalar.most });
         }
@@ -50,12 +53,12 @@ impl Space {
         // A node with no GPU names the first class, even where there is none.
         for (class, &price) in (0..).zip(start.prices.iter().chain(start.prices.is_empty().then_some(&0))) {
             let is_used = nodes.iter().any(|node| node.gpus > 0 && node.gpu_class == class);
-            axes.push(axis(price, if_used(is_used, COST_SPREAD), MOST_PRICE));
+            axes.push(axis(price, if_used(is_used, COST_SPREAD), MAX_PRICE));
         }
         let first_bias = axes.len();
         for (at, &bias) in start.biases.iter().enumerate() {
             let is_used = has_kind(at % KINDS) && nodes.iter().any(|node| usize::from(node.node_type) == at / KINDS);
-            axes.push(axis(bias, if_used(is_used, COST_SPREAD), MOST_BIAS));
+            axes.push(axis(bias, if_used(is_used, COST_SPREAD), MAX_BIAS));
         }
         Self { axes, start_waste: start.waste.clone(), first_bias }
     }
@@ -71,7 +74,7 @@ impl Space {
             }
             let (knot, past) = ((level / KNOT_LEVELS) as usize, level % KNOT_LEVELS);
             let line = (position[knot] * (KNOT_LEVELS - past) + position[knot + 1] * past) / KNOT_LEVELS;
-            (((start * position[WASTE_SCALE]) >> 8) + position[WASTE_LIFT] + line).clamp(-MOST_WASTE, MOST_WASTE)
+            (((start * position[WASTE_SCALE]) >> 8) + position[WASTE_LIFT] + line).clamp(-MAX_WASTE, MAX_WASTE)
         };
         let mut weights = Weights {
             waste: (0..).zip(&self.start_waste).map(waste).collect(),
@@ -84,7 +87,7 @@ impl Space {
             },
             ..Weights::default()
         };
-        space::set_scalars(&mut weights, &position[FIRST_SCALAR..]);
+        set_scalars(&mut weights, &position[FIRST_SCALAR..]);
         weights
     }
 }

@@ -11,25 +11,26 @@ use crate::Options;
 use crate::backend::arbiter::{Outlook, Turns};
 use crate::backend::testing::{gpu_sets, gpus};
 use crate::backend::{Gpu, Processor};
-use crate::engine::fleet::{Fleet, ScanOrder};
+use crate::base::random::Stream;
 use crate::model::{Device, GpuRequest, Job, Node, Problem};
-use crate::placing::{Entry, Scene};
-use crate::swarm::motion::Stream;
-use crate::swarm::{Budget, Costs};
+use crate::scoring::tuned::costs::Costs;
+use crate::state::fleet::ScanOrder;
+use crate::state::session::{Entry, Session};
+use crate::swarm::budget::Budget;
 use crate::testing::any_problem;
 
 /// The waiting jobs get random run times, of which most are expected, and some wrongly.
 fn with_study(problem: &Problem, seed: u64, run: impl FnOnce(Study)) {
-    let scene = Scene::new(problem, &[], Fleet::new(problem, ScanOrder::Hardware));
-    let (costs, rng) = (Costs::new(&scene.fleet), &mut Rng::with_seed(seed));
+    let session = Session::new(problem, &[], ScanOrder::Hardware);
+    let (costs, rng) = (Costs::new(&session.fleet), &mut Rng::with_seed(seed));
     let past = |entry: &Entry| {
         let duration_s = 1.0 + 1000.0 * rng.f64();
         let expected_s = [None, Some(1e12), Some(duration_s), Some(2.0 * duration_s)][rng.usize(..4)];
-        Run { shape: scene.shapes.get(entry.shape), workers: entry.workers, duration_s, expected_s }
+        Run { shape: session.shapes.get(entry.shape), workers: entry.workers, duration_s, expected_s }
     };
-    let history = Vec::from_iter(scene.waiting.iter().map(past));
-    let start = costs.untuned(&scene.fleet, scene.tally(&scene.waiting));
-    run(Study::new((&scene.fleet, &costs), &history, None, &start, seed).unwrap());
+    let history = Vec::from_iter(session.waiting.iter().map(past));
+    let start = costs.untuned(&session.fleet, session.tally(&session.waiting));
+    run(Study::new((&session.fleet, &costs), &history, None, &start, seed).unwrap());
 }
 
 /// Two of unequal lengths, so crowded that jobs are dropped early.

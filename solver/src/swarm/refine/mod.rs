@@ -1,9 +1,9 @@
-//! Local search on a finished placement: it trades jobs between nodes and the queue, and never loses worth.
+//! Local search on a finished placement: it trades jobs between nodes and the queue, and never loses value.
 //!
-//! A round deals nodes and left-out jobs into districts, which threads repack apart. The deal depends on the seed
+//! A round deals nodes and left-out jobs into partitions, which threads repack apart. The deal depends on the seed
 //! alone, so a count of rounds gives the same answer on any number of threads.
 
-mod district;
+mod partition;
 #[cfg(test)]
 mod tests;
 
@@ -11,37 +11,46 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
 
 use fastrand::Rng;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use self::district::{District, Site, Workbench, below};
-use super::fitness::{self, Takings};
-use super::motion::Stream;
-use super::search::Budget;
-use super::workload::Workload;
-use crate::Progress;
+use self::partition::{NodeJobs, Partition, Workspace, below};
+use super::budget::{Budget, Progress};
+use super::fitness::{self, PlacedTotals};
 use crate::backend::arbiter::{Outlook, Turns};
-use crate::engine::finder::Finder;
-use crate::engine::fleet::{Fleet, GpuSet};
-use crate::engine::room::Room;
-use crate::engine::rules::{Choice, Chooser, FirstFit};
-use crate::engine::shapes::Shapes;
-use crate::placing::{Attempt, Scene};
+use crate::base::random::Stream;
+use crate::base::time::NEVER_MS;
+use crate::constraints;
+use crate::constraints::reservation;
+use crate::scheduler::Scheduler;
+use crate::scoring::baselines::FirstFit;
+use crate::scoring::cache::ScoreCache;
+use crate::scoring::cost::Scorer;
+use crate::scoring::tuned::workload::Inventory;
+use crate::state::capacity::FreeCapacity;
+use crate::state::cluster::ClusterState;
+use crate::state::fleet::{Choice, Fleet, GpuSet};
+use crate::state::gang::GangId;
+use crate::state::queue::QueueKey;
+use crate::state::shapes::Shapes;
 
 /// The most that one round deals, which keeps it to some tens of milliseconds.
-const MOST_NODES: usize = 2048;
-const MOST_LEFT_OUT: usize = 4096;
-const MOST_DISTRICTS: usize = 32;
+const MAX_NODES: usize = 2048;
+const MAX_LEFT_OUT: usize = 4096;
+const MAX_PARTITIONS: usize = 32;
 /// A smaller district has too few trades to find.
-const LEAST_NODES_EACH: usize = 24;
-const LEAST_LEFT_OUT_EACH: usize = 8;
+const MIN_NODES_EACH: usize = 24;
+const MIN_LEFT_OUT_EACH: usize = 8;
 /// The search ends after this many rounds with no gain, or as many as came before the last gain if that is more.
 const PATIENCE_ROUNDS: u32 = 400;
 
 /// A job that may move.
 #[derive(Clone, Copy)]
 struct Item {
-    entry: u32,
+    gang: GangId,
+    /// Jobs of one class are equal before the rules, so that one may give way to another.
+    class: u32,
     shape: u32,
-    worth: u32,
+    value_milli: u32,
 }
 
 #[derive(Clone, Copy)]
@@ -51,113 +60,148 @@ struct Tenant {
 }
 
 /// What no move changes.
-struct Ground<'a> {
-    fleet: &'a Fleet<'a>,
+struct Context<'a> {
+    fleet: &'a Fleet,
     shapes: &'a Shapes,
+    has_classes: bool,
+}
+
+/// Searches from a scheduler's decision on these gangs, for which `before` was free. Gives each gang's new place, or
+/// none, if that gains, and the rounds finished.
+pub(super) fn search(
+    scheduler: &mut Scheduler,
+    gangs: &[GangId],
+    (before, inventory): (&FreeCapacity, &Inventory),
+    budget: Budget,
+) -> (Vec<(GangId, Option<Choice>)>, u32) {
+    let Scheduler { state, scoring, .. } = scheduler;
+    let (fleet, weighs_speeds) = (state.fleet.clone(), scoring.weighs_speeds(state));
+    let site = |node| NodeJobs { node, free: state.free().of_node(&fleet, node), tenants: Vec::new() };
+    let (mut sites, mut left_out) = (Vec::from_iter((0..fleet.len()).map(site)), Vec::new());
+    let (mut totals, mut cpu_only, mut classes) = (PlacedTotals::default(), 0, FxHashMap::default());
+    let (mut probe, mut could_fit) = (ScoreCache::new(&fleet, before, FirstFit), FxHashMap::default());
+    let evictors = FxHashSet::from_iter(state.events().iter().filter_map(|event| event.for_gang));
+    for &id in gangs {
+        let (gang, queue) = (state.gang(id), state.queue());
+        let shape = state.shapes.get(gang.members[0].shape);
+        let value_milli = fitness::value_milli(inventory.stats(&fleet, shape.demand), shape);
+        totals.add(shape, value_milli, gang.bindings.len() as u32);
+        cpu_only += if shape.demand.count == 0 { gang.workers() as u64 } else { 0 };
+        // Gangs stay as they are, and so do jobs that want linked GPUs or one label, and those that evict.
+        let stays = gang.workers() > 1
+            || (2..=fleet.most_linked).contains(&(shape.demand.count as usize))
+            || gang.terms.require_same.is_some() | gang.terms.prefer_same.is_some()
+            || evictors.contains(&id)
+            || state.reservations().iter().any(|held| held.gang == id);
+        if stays {
+            continue;
+        }
+        let QueueKey { aged_ms, priority, arrival_ms, .. } = queue.key_of(id, gang, state.now_ms);
+        let class = (aged_ms, priority, arrival_ms, gang.terms.team, gang.status.work_ms, gang.terms.deadline_ms);
+        let new_class = classes.len() as u32;
+        let mut item =
+            Item { gang: id, class: *classes.entry(class).or_insert(new_class), shape: shape.id, value_milli };
+        if let Some(place) = gang.bindings.first().map(|binding| binding.place) {
+            if weighs_speeds {
+                let (speed, ClusterState { shapes, speeds, .. }) = (state.speed([place]), &mut *state);
+                item.shape = shapes.derive(item.shape, |demand| speeds.narrow(demand, speed));
+            }
+            sites[place.node].tenants.push(Tenant { item, gpus: place.gpus });
+        } else if constraints::admits(state, &state.requests(id)[0]) {
+            let fits_first = || probe.choose(&fleet, before, shape).is_some();
+            left_out.extend(could_fit.entry(shape.id).or_insert_with(fits_first).then_some(item));
+        }
+    }
+    let is_reserved = |node| reservation::at_risk(state, node, GangId::MAX, NEVER_MS).next().is_some();
+    sites.retain(|site| state.free().is_open(site.node) && !is_reserved(site.node));
+    let mut search = LocalSearch {
+        context: Context { fleet: &fleet, shapes: &state.shapes, has_classes: classes.len() > 1 },
+        left_out: if sites.is_empty() { Vec::new() } else { left_out },
+        sites,
+        totals,
+        cpu_only_due: fitness::due_of(cpu_only),
+        free: state.free(),
+        idle_workspaces: Mutex::default(),
+    };
+    let (first_value_milli, rounds) = (search.value_milli(), search.run(budget));
+    let places = search.sites.iter().flat_map(|site| {
+        site.tenants.iter().map(|&Tenant { item, gpus }| (item.gang, Some(Choice { node: site.node, gpus })))
+    });
+    let mut changes = Vec::from_iter(places.chain(search.left_out.iter().map(|item| (item.gang, None))));
+    // With no gain, the swarm's placement is the more compact.
+    changes.retain(|&(id, place)| search.value_milli() > first_value_milli && state.gang(id).places().next() != place);
+    changes.sort_unstable_by_key(|change| change.0);
+    (changes, rounds)
 }
 
 /// A placement that is being improved.
-pub(super) struct Refinery<'a> {
-    ground: Ground<'a>,
+struct LocalSearch<'a> {
+    context: Context<'a>,
     /// The open nodes, in an order that each deal changes.
-    sites: Vec<Site>,
+    sites: Vec<NodeJobs>,
     left_out: Vec<Item>,
-    takings: Takings,
+    totals: PlacedTotals,
     cpu_only_due: i64,
-    /// Gives a new workbench its size.
-    room: &'a Room,
-    idle_benches: Mutex<Vec<Workbench>>,
+    /// Gives a new workspace its size.
+    free: &'a FreeCapacity,
+    idle_workspaces: Mutex<Vec<Workspace>>,
 }
 
-impl<'a> Refinery<'a> {
-    /// `room` is what `attempt` leaves. Gangs, and jobs that want linked GPUs, stay as they are.
-    pub fn new(scene: &'a Scene<'a>, queue: &Workload, attempt: &Attempt, room: &'a Room) -> Self {
-        let Scene { fleet, shapes, waiting, .. } = scene;
-        let site = |node| Site { node, room: room.of_node(fleet, node), tenants: Vec::new() };
-        let (mut sites, mut left_out) = (Vec::from_iter((0..fleet.len()).map(site)), Vec::new());
-        let (mut takings, mut could_fit) = (Takings::default(), vec![None; shapes.len()]);
-        let mut probe = Finder::new(fleet, &scene.room, FirstFit);
-        for (at, entry) in waiting.iter().enumerate() {
-            let shape = shapes.get(entry.shape);
-            let item = Item { entry: at as u32, shape: entry.shape, worth: fitness::worth(queue, shape) };
-            let may_move = entry.workers == 1 && !(2..=fleet.most_linked).contains(&(shape.demand.count as usize));
-            if let Some(places) = attempt.places_of(at, entry) {
-                takings.add(shape, item.worth, entry.workers);
-                sites[places[0].node].tenants.extend(may_move.then_some(Tenant { item, gpus: places[0].gpus }));
-            } else if may_move {
-                let fits_first = || probe.choose(fleet, &scene.room, shape).is_some();
-                left_out.extend(could_fit[entry.shape as usize].get_or_insert_with(fits_first).then_some(item));
-            }
-        }
-        sites.retain(|site| room.is_open(site.node));
-        let (ground, cpu_only_due) = (Ground { fleet, shapes }, fitness::cpu_only_due(queue));
-        Self { ground, sites, left_out, takings, cpu_only_due, room, idle_benches: Mutex::default() }
-    }
-
-    pub fn worth(&self) -> i64 {
-        self.takings.worth(self.cpu_only_due)
+impl LocalSearch<'_> {
+    fn value_milli(&self) -> i64 {
+        self.totals.value_milli(self.cpu_only_due)
     }
 
     /// Searches until the budget is spent or the gains dry up, and gives the rounds finished.
-    pub fn run(&mut self, budget: Budget) -> u32 {
+    fn run(&mut self, budget: Budget) -> u32 {
         let (started, rounds) = (Instant::now(), budget.options.refine);
         let stream = Stream::new(budget.options.seed.rotate_left(1) ^ 1);
-        let turns = Turns::on_cpu(self.district_count(), Outlook::of_steps(1));
+        let turns = Turns::on_cpu(self.partition_count(), Outlook::of_steps(1));
         let (mut finished, mut last_round) = (0, rounds.min(PATIENCE_ROUNDS));
         while finished < last_round && !self.left_out.is_empty() {
             turns.expect((last_round - finished).into(), budget.deadline);
             let go_on =
                 || budget.allows(started, Progress { steps: 0, spent: f64::from(finished) / f64::from(rounds) });
-            let before = self.worth();
+            let before = self.value_milli();
             if !self.round(stream.branch(finished), &turns, &go_on) {
                 break;
             }
             finished += 1;
-            if self.worth() > before {
+            if self.value_milli() > before {
                 last_round = rounds.min(finished + finished.max(PATIENCE_ROUNDS));
             }
         }
         finished
     }
 
-    /// Makes `attempt` say where the jobs that may move are now.
-    pub fn amend(&self, attempt: &mut Attempt) {
-        self.left_out.iter().for_each(|item| attempt.set(item.entry as usize, &[]));
-        for site in &self.sites {
-            for &Tenant { item, gpus } in &site.tenants {
-                attempt.set(item.entry as usize, &[Choice { node: site.node, gpus }]);
-            }
-        }
-    }
-
-    fn district_count(&self) -> usize {
-        (self.sites.len() / LEAST_NODES_EACH).min(self.left_out.len() / LEAST_LEFT_OUT_EACH).clamp(1, MOST_DISTRICTS)
+    fn partition_count(&self) -> usize {
+        (self.sites.len() / MIN_NODES_EACH).min(self.left_out.len() / MIN_LEFT_OUT_EACH).clamp(1, MAX_PARTITIONS)
     }
 
     /// False if `go_on` turned false; the placement is then as it was.
     fn round(&mut self, stream: Stream, turns: &Turns, go_on: &(dyn Fn() -> bool + Sync)) -> bool {
         let random_for = |purpose: usize| Rng::with_seed(u64::from(stream.0) << 32 | purpose as u64);
-        let (count, mut random) = (self.district_count(), random_for(MOST_DISTRICTS));
-        let kept_sites = draw_to_the_end(&mut self.sites, MOST_NODES, &mut random);
-        let kept_left_out = draw_to_the_end(&mut self.left_out, MOST_LEFT_OUT, &mut random);
-        // The parts add up to the whole and have its sign, so what gains in a district gains overall.
-        let shortfall = self.takings.cpu_only_shortfall(self.cpu_only_due);
-        let district = |number: usize| District {
+        let (count, mut random) = (self.partition_count(), random_for(MAX_PARTITIONS));
+        let kept_sites = draw_to_the_end(&mut self.sites, MAX_NODES, &mut random);
+        let kept_left_out = draw_to_the_end(&mut self.left_out, MAX_LEFT_OUT, &mut random);
+        // The parts add up to the whole and have its sign, so what gains in a partition gains overall.
+        let shortfall = self.totals.cpu_only_shortfall(self.cpu_only_due);
+        let partition = |number: usize| Partition {
             sites: self.sites[kept_sites..].iter().skip(number).step_by(count).cloned().collect(),
             left_out: self.left_out[kept_left_out..].iter().skip(number).step_by(count).copied().collect(),
             cpu_only_due: (shortfall + number as i64).div_euclid(count as i64),
-            takings: Takings::default(),
+            totals: PlacedTotals::default(),
         };
-        let idle = || self.idle_benches.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut districts = Vec::from_iter(std::iter::repeat_with(District::default).take(count));
-        let is_whole = turns.run_all(districts.iter_mut().enumerate(), go_on, |(number, repacked)| {
+        let idle = || self.idle_workspaces.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut partitions = Vec::from_iter(std::iter::repeat_with(Partition::default).take(count));
+        let is_whole = turns.run_all(partitions.iter_mut().enumerate(), go_on, |(number, repacked)| {
             if !go_on() {
                 return false;
             }
             let spare = idle().pop();
-            let mut bench = spare.unwrap_or_else(|| Workbench::new(self.room.clone()));
-            *repacked = district(number);
-            bench.repack(&self.ground, repacked, &mut random_for(number));
+            let mut bench = spare.unwrap_or_else(|| Workspace::new(self.free.clone()));
+            *repacked = partition(number);
+            bench.repack(&self.context, repacked, &mut random_for(number));
             idle().push(bench);
             true
         });
@@ -165,10 +209,10 @@ impl<'a> Refinery<'a> {
             turns.step_ended();
             self.sites.truncate(kept_sites);
             self.left_out.truncate(kept_left_out);
-            for district in districts {
-                self.sites.extend(district.sites);
-                self.left_out.extend(district.left_out);
-                self.takings.join(district.takings);
+            for partition in partitions {
+                self.sites.extend(partition.sites);
+                self.left_out.extend(partition.left_out);
+                self.totals.join(partition.totals);
             }
         }
         is_whole

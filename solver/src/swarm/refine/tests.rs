@@ -2,7 +2,7 @@ use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use crate::backend::Backend;
-use crate::check::check;
+use crate::check::{check, check_plan};
 use crate::model::{Device, GpuRequest, Job, Node, Outcome, Problem};
 use crate::testing::any_problem;
 use crate::{Options, Policy, Solution, Solver};
@@ -85,7 +85,21 @@ fn it_says_so_where_it_cannot_apply() {
     for options in [Options { window: Some(1), ..options(1) }, Options { policy: Policy::Fgd, ..options(1) }] {
         assert!(Solver::new(options).solve(&problem).unwrap_err().to_string().contains("refine"));
     }
-    let mut with_rules = options(1);
-    with_rules.rules.preempt = true;
-    assert!(solve(&problem, with_rules).warnings[0].contains("refine"));
+}
+
+#[test]
+fn no_priority_loses_what_it_had() {
+    let plain = shares(60, &Vec::from_iter((0..200).map(|n| 170 + n * 37 % 450)));
+    let mut jobs = plain.jobs().to_vec();
+    jobs.iter_mut().zip((0..3).cycle()).for_each(|(job, priority)| job.terms_mut().priority = priority);
+    let problem = Problem::new(plain.nodes().to_vec(), jobs).unwrap();
+    let [before, after] = [0, 16].map(|rounds| {
+        let (solution, mut placed_milli) = (solve(&problem, options(rounds)), [0; 3]);
+        assert_eq!(check_plan(&problem, &Default::default(), &solution.outcomes, solution.plan.as_ref()), []);
+        for (job, _) in problem.jobs().iter().zip(solution.outcomes).filter(|job| matches!(job.1, Outcome::Placed(_))) {
+            placed_milli[job.terms().priority as usize] += job.gpus.share_milli + 1;
+        }
+        placed_milli
+    });
+    assert!(after[0] > before[0] && after[1..] == before[1..], "{before:?} {after:?}");
 }

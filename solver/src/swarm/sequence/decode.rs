@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::plan::{Job, Plan, Slot, Terms};
+
 use crate::swarm::cpu::Landscape;
 use crate::swarm::fitness::Fitness;
 use crate::swarm::space::Axis;
@@ -105,7 +106,7 @@ impl Decoder<'_> {
         let terms = &self.plan.terms[id * self.plan.nodes()..];
         let open = nodes.iter().filter(|&&node| terms[node].run > 0 && terms[node].ready == 0);
         open.map(|&node| self.room_now(node, self.plan.jobs[id]))
-            .fold((0, 0), |sum, room| (sum.0 + room.0, sum.1 + room.1))
+            .fold((0, 0), |sum, free| (sum.0 + free.0, sum.1 + free.1))
     }
 }
 
@@ -127,10 +128,10 @@ impl Landscape for Plan {
             cost += if starts { decoder.place(job, true) } else { 0 };
             !starts
         });
-        let free: i32 = decoder.slots.iter().map(|slot| slot.level).sum();
-        let useless: i32 = (0..self.jobs.len()).map(|job| free - decoder.open_now(job, &roomy).1).sum();
+        let available: i32 = decoder.slots.iter().map(|slot| slot.level).sum();
+        let useless: i32 = (0..self.jobs.len()).map(|job| available - decoder.open_now(job, &roomy).1).sum();
         cost += (useless >> 6) * self.weight;
         cost += later.into_iter().map(|job| decoder.place(job, false)).sum::<i32>();
-        Some(Fitness { worth: -i64::from(cost), tidiness: 0 })
+        Some(Fitness { value_milli: -i64::from(cost), compactness: 0 })
     }
 }

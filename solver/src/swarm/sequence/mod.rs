@@ -9,21 +9,20 @@ mod plan;
 #[cfg(test)]
 mod tests;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use self::plan::Plan;
 use super::cpu::CpuSwarm;
 use super::gpu::GpuSwarm;
-use super::motion::Stream;
 use super::search::Swarm;
-use crate::Result;
 use crate::backend::{self, Backend, Processor, Work};
+use crate::base::deadline::Deadline;
+use crate::base::random::Stream;
+use crate::scheduler::cycle::OrderSearch;
+use crate::scheduler::window::Window;
+use crate::{Policy, Result};
 
-pub(crate) const MOST_JOBS: usize = 32;
-pub(crate) const MOST_WORKERS: usize = 16;
-pub(crate) const MOST_NODES: usize = 128;
-pub(crate) const MOST_GPUS: usize = 1024;
-pub(crate) const MOST_GPUS_PER_NODE: usize = 16;
 /// What one core takes to weigh one node for one job, roughly.
 const OFFER_TIME: Duration = Duration::from_nanos(8);
 
@@ -36,34 +35,16 @@ pub(crate) struct Effort {
     pub steps: u32,
 }
 
-/// One GPU, as it is now.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Gpu {
-    /// When its last job should end; zero if it has none.
-    pub free_in_ms: i64,
-    pub level: u32,
-}
-
-pub(crate) struct WindowJob {
-    /// More than one are whole.
-    pub gpus: u32,
-    pub share_milli: u32,
-    pub workers: u32,
-    /// From now.
-    pub deadline_ms: Option<i64>,
-    /// For each node that could take it: its run time there, and the least wait.
-    pub on_nodes: Vec<Option<(i64, i64)>>,
-}
-
-pub(crate) struct Window {
-    pub jobs: Vec<WindowJob>,
-    /// Each node's GPUs, the soonest to free first.
-    pub nodes: Vec<Vec<Gpu>>,
-    pub fragmentation_weight_ms: i64,
+impl Effort {
+    /// The search that a policy has with this effort.
+    pub fn order_search(self, policy: Policy) -> Option<OrderSearch> {
+        (policy == Policy::Swarm && self.steps > 0)
+            .then(|| Arc::new(move |window: &Window, deadline: Deadline| search(window, self, deadline)) as OrderSearch)
+    }
 }
 
 /// The jobs' positions in a better order than theirs, if the swarm finds one.
-pub(crate) fn search(window: &Window, effort: Effort) -> Result<Option<Vec<usize>>> {
+pub(crate) fn search(window: &Window, effort: Effort, deadline: Deadline) -> Result<Option<Vec<usize>>> {
     let (plan, stream) = (Plan::new(window), Stream::new(effort.seed));
     let offers =
         (window.jobs.len() * window.nodes.len()) as f64 * f64::from(effort.particles) * f64::from(effort.steps);
@@ -73,9 +54,10 @@ pub(crate) fn search(window: &Window, effort: Effort) -> Result<Option<Vec<usize
         Processor::Gpu(gpu) => Box::new(GpuSwarm::new(gpu, plan.program(), stream, effort.particles)?),
     };
     let (mut best, mut winner) = (None, None);
-    swarm.turns().expect(effort.steps.into(), None);
+    swarm.turns().expect(effort.steps.into(), deadline.at);
     for step in 0..effort.steps {
-        for (particle, &fitness) in swarm.step(step, &|| true)?.unwrap_or_default().iter().enumerate() {
+        let Some(bests) = swarm.step(step, &|| !deadline.has_passed())? else { break };
+        for (particle, &fitness) in bests.iter().enumerate() {
             // Particle 0 starts as the order given.
             if best < Some(fitness) {
                 winner = best.replace(fitness).map(|_| particle);

@@ -1,7 +1,7 @@
 //! A window in the small integers that the kernels take.
 
-use super::Window;
 use crate::backend::Kernel;
+use crate::scheduler::window::{Gpu, Window, WindowJob};
 use crate::swarm::gpu::{Program, THREADS};
 use crate::swarm::space::Axis;
 
@@ -10,7 +10,7 @@ const HORIZON: i64 = 1 << 22;
 /// What an end that cannot be told counts as, beyond all the others: 30 days.
 const UNTOLD_MS: i64 = 30 * 86_400_000;
 /// The weight is the cost of 64 thousandths of a GPU, and at most this.
-const MOST_WEIGHT: i64 = 1 << 10;
+const MAX_WEIGHT: i64 = 1 << 10;
 pub(super) const NO_DEADLINE: i32 = i32::MAX;
 /// The keys start this far apart.
 const KEY_GAP: i32 = 64;
@@ -66,17 +66,17 @@ impl Plan {
         let waits = || window.nodes.iter().flatten().map(|gpu| gpu.free_in_ms);
         let latest_ms = waits().filter(|&wait_ms| wait_ms != i64::MAX).max().unwrap_or(0);
         let longest_wait_ms = waits().max().unwrap_or(0).min(latest_ms + UNTOLD_MS);
-        let longest = |job: &super::WindowJob| {
+        let longest = |job: &WindowJob| {
             job.on_nodes.iter().flatten().map(|on| i128::from(on.0)).max().unwrap_or(0) * i128::from(job.workers)
         };
         let span_ms = i128::from(longest_wait_ms) + window.jobs.iter().map(longest).sum::<i128>();
         let weight_ms = i128::from(window.fragmentation_weight_ms) * 64 / 1000;
-        let unit_ms = 1 + (span_ms / i128::from(HORIZON)).max(weight_ms / i128::from(MOST_WEIGHT));
+        let unit_ms = 1 + (span_ms / i128::from(HORIZON)).max(weight_ms / i128::from(MAX_WEIGHT));
         let units =
             |time_ms: i64| ((i128::from(time_ms) + unit_ms - 1) / unit_ms).clamp(0, (2 * HORIZON).into()) as i32;
         let wait = |time_ms: i64| units(time_ms.min(longest_wait_ms.max(1)));
 
-        let job = |job: &super::WindowJob| Job {
+        let job = |job: &WindowJob| Job {
             gpus: job.gpus as i32,
             share: job.share_milli as i32,
             workers: job.workers as i32,
@@ -85,7 +85,7 @@ impl Plan {
         let terms = |on: &Option<(i64, i64)>| {
             on.map_or(Terms { run: 0, ready: 0 }, |on| Terms { run: units(on.0).max(1), ready: wait(on.1) })
         };
-        let slot = |gpu: &super::Gpu| Slot { until: wait(gpu.free_in_ms), open: 0, level: gpu.level as i32 };
+        let slot = |gpu: &Gpu| Slot { until: wait(gpu.free_in_ms), open: 0, level: gpu.level as i32 };
         let axis =
             |job: usize| Axis { start: job as i32 * KEY_GAP, spread: KEY_SPREAD, least: -(1 << 16), most: 1 << 16 };
         let ends = window.nodes.iter().scan(0, |end, gpus| {

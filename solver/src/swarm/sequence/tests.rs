@@ -2,6 +2,7 @@ use fastrand::Rng;
 
 use super::*;
 use crate::backend::testing::gpus;
+use crate::scheduler::window::{Gpu, MAX_GPUS, MAX_GPUS_PER_NODE, MAX_JOBS, MAX_NODES, MAX_WORKERS, WindowJob};
 use crate::swarm::tests::course;
 
 const IDLE: Gpu = Gpu { free_in_ms: 0, level: 1000 };
@@ -26,7 +27,7 @@ fn random_window(seed: u64, jobs: usize, nodes: usize, gpus: usize) -> Window {
         WindowJob {
             gpus: count,
             share_milli: if count == 1 { [1, 300, 700, 1000][rng.usize(..4)] } else { 1000 },
-            workers: [1, 1, 3, MOST_WORKERS as u32][rng.usize(..4)],
+            workers: [1, 1, 3, MAX_WORKERS as u32][rng.usize(..4)],
             deadline_ms: rng.bool().then(|| rng.i64(-5..most_ms)),
             on_nodes: nodes
                 .iter()
@@ -40,7 +41,7 @@ fn random_window(seed: u64, jobs: usize, nodes: usize, gpus: usize) -> Window {
 #[test]
 fn every_gpu_equals_the_cpu() {
     let small = (0..9).map(|seed| (seed, 8, 5, 4, [5, 130][seed as usize % 2]));
-    let largest = [(9, MOST_JOBS, MOST_NODES, MOST_GPUS / MOST_NODES, 2), (11, MOST_JOBS, MOST_GPUS / 16, 16, 2)];
+    let largest = [(9, MAX_JOBS, MAX_NODES, MAX_GPUS / MAX_NODES, 2), (11, MAX_JOBS, MAX_GPUS / 16, 16, 2)];
     for (seed, jobs, nodes, gpus_per_node, particles) in small.chain(largest) {
         let (plan, stream) = (Plan::new(&random_window(seed, jobs, nodes, gpus_per_node)), Stream::new(seed));
         let expected = course(&mut CpuSwarm::new(&plan, stream, particles), 3);
@@ -59,7 +60,8 @@ fn job(gpus: u32, run_ms: i64, deadline_ms: Option<i64>) -> WindowJob {
 }
 
 fn best_order(jobs: Vec<WindowJob>, gpus: usize, fragmentation_weight_ms: i64) -> Option<Vec<usize>> {
-    search(&Window { jobs, nodes: vec![vec![IDLE; gpus]], fragmentation_weight_ms }, EFFORT).unwrap()
+    search(&Window { jobs, nodes: vec![vec![IDLE; gpus]], fragmentation_weight_ms }, EFFORT, Deadline::default())
+        .unwrap()
 }
 
 #[test]

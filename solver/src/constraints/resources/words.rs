@@ -1,0 +1,94 @@
+//! A reason in words.
+
+use std::cmp::Reverse;
+
+use super::gap::{Gap, Obstacle, Shortfall};
+use crate::base::text::decimal;
+use crate::model::{Job, Reason, ReasonCode};
+use crate::state::capacity::FreeCapacity;
+use crate::state::fleet::Fleet;
+
+/// The most entries of a user's list that a message repeats.
+const MAX_LISTED: usize = 8;
+
+pub(super) fn no_nodes() -> Reason {
+    Reason::new(ReasonCode::NoNodes, true, "the cluster has no nodes")
+}
+
+pub(super) fn no_match(fleet: &Fleet, job: &Job) -> Reason {
+    let absent = job.selector.iter().filter(|(key, value)| fleet.label_id(key, value).is_none());
+    let message = match list(absent.map(|(key, value)| format!("{key}={value}")), ", nor ") {
+        absent if absent.is_empty() => {
+            let all = list(job.selector.iter().map(|(key, value)| format!("{key}={value}")), " and ");
+            format!("no one node has the labels {all}, though each is on some node")
+        }
+        absent => format!("no node has the label {absent}"),
+    };
+    Reason::new(ReasonCode::Selector, true, message)
+}
+
+pub(super) fn gang(workers: u32, fit_now: u32, fit_when_idle: u32) -> Reason {
+    let permanent = fit_when_idle < workers;
+    let message = if permanent {
+        format!("needs {workers} workers at once; even idle, the cluster has room for {fit_when_idle}")
+    } else {
+        format!("needs {workers} workers at once; the cluster has room for {fit_now} now")
+    };
+    Reason::new(ReasonCode::Gang, permanent, message)
+}
+
+/// Why a job does not fit, given the node that came nearest.
+pub(super) fn nearest(fleet: &Fleet, free: &FreeCapacity, node: usize, job: &Job, gap: &Gap) -> Reason {
+    let name = &fleet.node(node).name;
+    let (code, message) = match gap.obstacle {
+        Obstacle::Selector => return no_match(fleet, job),
+        Obstacle::Model => return no_model(fleet, job),
+        Obstacle::Closed if free.overcommitted.binary_search_by_key(&node, |entry| entry.0).is_ok() => {
+            (ReasonCode::Overcommitted, format!("no open node is large enough; {name} is, but arrived overcommitted"))
+        }
+        Obstacle::Closed if free.is_open(node) => {
+            (ReasonCode::Cordoned, format!("no node has enough open GPUs; {name} would, but for its cordoned ones"))
+        }
+        Obstacle::Closed => (ReasonCode::Cordoned, format!("no open node is large enough; {name} is, but is cordoned")),
+        Obstacle::Busy | Obstacle::TooSmall => {
+            let mut lacking: Vec<Shortfall> = gap.shortfalls.iter().flatten().copied().collect();
+            lacking.sort_by_key(|shortfall| Reverse(shortfall.missing_ppm()));
+            let busy = gap.obstacle == Obstacle::Busy;
+            let lacks = list(lacking.iter().map(|&shortfall| has(shortfall, busy)), " and ");
+            let lead = if busy { "no node has room now" } else { "no node is large enough" };
+            let code = lacking.first().map_or(ReasonCode::GpuCount, |shortfall| shortfall.code);
+            (code, format!("{lead}; the nearest, {name}, has {lacks}"))
+        }
+    };
+    Reason { nearest_node: Some(name.clone()), ..Reason::new(code, gap.obstacle == Obstacle::TooSmall, message) }
+}
+
+fn no_model(fleet: &Fleet, job: &Job) -> Reason {
+    let nodes = if job.selector.is_empty() { "no node" } else { "no node that matches the selector" };
+    let named = list(fleet.models.iter().filter(|model| !model.is_empty()).map(ToString::to_string), ", ");
+    let present = if named.is_empty() { "no named model" } else { &named };
+    let wanted = list(job.models.iter().cloned(), " or ");
+    Reason::new(ReasonCode::GpuModel, true, format!("{nodes} has a GPU of model {wanted}; the cluster has {present}"))
+}
+
+/// What a node has of one resource, beside what the job needs.
+fn has(Shortfall { code, need, have }: Shortfall, busy: bool) -> String {
+    let free = if busy { " free" } else { "" };
+    let plural = |amount: u32, one: u32| if amount == one { "" } else { "s" };
+    match code {
+        ReasonCode::Cpu => format!("{} core{}{free} (needs {})", decimal(have), plural(have, 1000), decimal(need)),
+        ReasonCode::Memory => format!("{have} MiB of memory{free} (needs {need})"),
+        ReasonCode::GpuShare => format!("{} of a GPU{free} (needs {})", decimal(have), decimal(need)),
+        ReasonCode::GpuMemory if have == 0 && !busy => format!("GPUs of unknown memory (needs {need} MiB)"),
+        ReasonCode::GpuMemory => format!("{have} MiB of GPU memory{free} (needs {need})"),
+        _ => format!("{have} {}GPU{} (needs {need})", if busy { "idle " } else { "" }, plural(have, 1)),
+    }
+}
+
+fn list(entries: impl Iterator<Item = String>, joint: &str) -> String {
+    let mut entries: Vec<String> = entries.take(MAX_LISTED + 1).collect();
+    if let Some(rest) = entries.get_mut(MAX_LISTED) {
+        *rest = "others".into();
+    }
+    entries.join(joint)
+}

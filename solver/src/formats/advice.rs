@@ -1,0 +1,81 @@
+//! Advice on a snapshot's files, and its plan as Slurm's commands. They are only ever printed.
+
+use std::borrow::Cow;
+
+use std::path::Path;
+
+use super::files::Loaded;
+use super::imported::{Scheduler, Snapshot, read_snapshot};
+use super::slurm::PART_MARK;
+use crate::advise::{Advice, Packing, Start, report};
+use crate::{Options, Result};
+
+/// Reads a snapshot and reports on it. The options place its queue, and their rules bound the moves.
+///
+/// With `moves_any`, every GPU job that may be evicted counts as movable.
+pub fn advise(nodes: &Path, jobs: &Path, options: Options, moves_any: bool) -> Result<Loaded<Advice>> {
+    options.validate()?;
+    let Loaded { value: Snapshot { problem, scheduler, .. }, mut warnings } = read_snapshot(nodes, jobs)?;
+    let mut advice = report(problem, options, moves_any, &mut warnings)?;
+    if scheduler == Some(Scheduler::Slurm) {
+        advice.commands = commands(&advice.starts, &advice.packing);
+    }
+    Ok(Loaded { value: advice, warnings })
+}
+
+/// Every job is tied to its nodes before any room opens, so that Slurm does not start it elsewhere.
+fn commands(starts: &[Start], packing: &Packing) -> Vec<String> {
+    let mut commands = Vec::new();
+    for rows in
+        [starts, &packing.starts].into_iter().flat_map(|starts| starts.chunk_by(|a, b| id(&a.job) == id(&b.job)))
+    {
+        let nodes: Vec<&str> = rows.iter().flat_map(|row| &row.nodes).map(String::as_str).collect();
+        commands.push(tie(&rows[0].job, nodes));
+    }
+    for step in &packing.moves {
+        let job = word(id(&step.job));
+        commands.extend([
+            format!("scontrol requeuehold {job}"),
+            tie(&step.job, vec![&step.to]),
+            format!("scontrol release {job}"),
+        ]);
+    }
+    commands
+}
+
+fn id(row: &str) -> &str {
+    row.split(PART_MARK).next().unwrap_or(row)
+}
+
+fn tie(row: &str, mut nodes: Vec<&str>) -> String {
+    nodes.sort_unstable();
+    nodes.dedup();
+    let (job, nodes) = (word(id(row)), nodes.join(","));
+    if job.contains('+') {
+        return format!("# {job} fits on {}, but scontrol cannot update a part of a heterogeneous job", word(&nodes));
+    }
+    format!("scontrol update JobId={job} ReqNodeList={}", word(&nodes))
+}
+
+/// The text as one word of a POSIX shell, on one line.
+fn word(text: &str) -> Cow<'_, str> {
+    if !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-+.,".contains(&byte)) {
+        return Cow::Borrowed(text);
+    }
+    Cow::Owned(format!("'{}'", text.replace(char::is_control, "?").replace('\'', r"'\''")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rows_of_one_job_make_one_command_and_names_stay_words() {
+        let start = |job: &str, node: &str| Start { job: job.into(), nodes: vec![node.into()] };
+        let starts = [start("7@1", "b"), start("7@2", "a"), start("8_1", "it's $(x);\n")];
+        let expected =
+            ["scontrol update JobId=7 ReqNodeList=a,b", r"scontrol update JobId=8_1 ReqNodeList='it'\''s $(x);?'"];
+        assert_eq!(commands(&starts, &Packing::default()), expected);
+        assert!(commands(&[start("9+1", "a")], &Packing::default())[0].starts_with("# 9+1 fits on a"));
+    }
+}

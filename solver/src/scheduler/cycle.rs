@@ -1,0 +1,159 @@
+//! One cycle: a short list of actions, each in a file of its own.
+
+use std::sync::Arc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::window::Window;
+use crate::base::deadline::Deadline;
+use crate::model::{Action, CpuGrant, Defragment, Job, Rules};
+use crate::scoring::policy::Scoring;
+use crate::state::cluster::ClusterState;
+use crate::state::gang::GangId;
+use crate::state::queue::{ClassId, QueueOrder};
+use crate::{Policy, Result};
+
+/// The driver's job of each number.
+pub(crate) type Jobs<'f, 'j> = &'f dyn Fn(usize) -> &'j Job;
+
+/// Gives the positions of a window's jobs in a better order than theirs, if it finds one.
+pub(crate) type OrderSearch = Arc<dyn Fn(&Window, Deadline) -> Result<Option<Vec<usize>>> + Send + Sync>;
+
+/// What moves should achieve at the end of each cycle.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Consolidation {
+    StartLongestWaiting,
+    FreeNodes(usize),
+}
+
+/// An order, a scorer, and the actions that are on. Their budgets are in the state's rules.
+#[derive(Clone)]
+pub(crate) struct SchedulingPolicy {
+    pub order: QueueOrder,
+    pub scorer: Policy,
+    pub evicts: bool,
+    pub consolidation: Option<Consolidation>,
+    /// Without it, the next few gangs keep the queue's order.
+    pub order_search: Option<OrderSearch>,
+}
+
+impl SchedulingPolicy {
+    pub fn new(scorer: Policy, rules: &Rules) -> Self {
+        let order = match scorer {
+            Policy::Swarm => QueueOrder::LeastWork,
+            Policy::Bfe => QueueOrder::MostGpus,
+            _ => QueueOrder::Arrival,
+        };
+        let consolidation = match rules.defragment {
+            Some(Defragment::FreeNodes(wanted)) => Some(Consolidation::FreeNodes(wanted as usize)),
+            _ => None,
+        };
+        Self { order, scorer, evicts: rules.preempt || rules.preempt_equal, consolidation, order_search: None }
+    }
+
+    /// An order that lets small jobs pass large ones must also protect those.
+    pub fn reserves(&self) -> bool {
+        self.order == QueueOrder::LeastWork
+    }
+}
+
+/// What earlier cycles have learnt, so that a cycle costs what has changed.
+#[derive(Default)]
+pub(super) struct Memory {
+    /// The classes that did not fit, each with the state's count of gains at that time.
+    pub refused: FxHashMap<ClassId, usize>,
+    /// The count of gains for which the next two hold.
+    pub gains: usize,
+    /// The smallest shapes that fit nowhere. They rule out larger ones with no search.
+    pub smallest_refused: Vec<u32>,
+    pub refused_domains: FxHashMap<ClassId, FxHashSet<u32>>,
+    /// For a class that found nothing to reserve by some time, the count of changes at which to look again.
+    pub unreservable: FxHashMap<(ClassId, bool), u64>,
+    /// The gangs whose status says that they hold a reservation.
+    pub holders: Vec<GangId>,
+    /// The classes that a reservation kept out in the last cycle, and its holder.
+    pub barred_by: FxHashMap<ClassId, GangId>,
+    /// Set when a search for a mixed gang ran out of steps, so that its "no" is no proof.
+    pub gave_up: bool,
+    pub was_cut_short: bool,
+    /// Counts the work done, for callers that bound it.
+    pub work: usize,
+}
+
+/// What a cycle did besides its events.
+pub(crate) struct Effects {
+    pub cpu_grants: Vec<CpuGrant>,
+    pub freed_nodes: Vec<usize>,
+}
+
+/// A scheduler at work. Past the deadline, each gang is still offered what is free, but nothing is searched for.
+pub(crate) struct Cycle<'a> {
+    pub(super) state: &'a mut ClusterState,
+    pub(super) scoring: &'a mut Scoring,
+    pub(super) policy: &'a SchedulingPolicy,
+    pub(super) memory: &'a mut Memory,
+    pub(super) deadline: Deadline<'a>,
+}
+
+impl Cycle<'_> {
+    pub fn run(&mut self, jobs: Jobs) -> Result<Effects> {
+        self.decide()?;
+        self.complete(jobs)
+    }
+
+    /// Starts, evicts and reserves. A driver that submits in several batches may call it for each.
+    pub fn decide(&mut self) -> Result<()> {
+        // Evictions between equals go by work, and so does the choice of who gets the fast GPUs.
+        self.state.catch_up(self.state.rules.preempt_equal || self.scoring.weighs_speeds(self.state));
+        self.memory.barred_by.clear();
+        let first_event = self.state.events().len();
+        self.allocate(self.policy.evicts)?;
+        // A victim can leave more than its evictor takes.
+        if self.state.events()[first_event..].iter().any(|event| event.action == Action::Evict) {
+            self.allocate(false)?;
+        }
+        self.grow();
+        Ok(())
+    }
+
+    /// Follows the last decision before the plan is carried out.
+    pub fn complete(&mut self, jobs: Jobs) -> Result<Effects> {
+        self.spare_needless_victims();
+        let mut freed_nodes = Vec::new();
+        match self.policy.consolidation {
+            Some(Consolidation::StartLongestWaiting) => {
+                let longest_waiting = self.state.queue().by_age().next();
+                longest_waiting.map(|id| self.start_by_moving(id));
+            }
+            Some(Consolidation::FreeNodes(wanted)) => freed_nodes = self.free_nodes(wanted, |_| true),
+            None => {}
+        }
+        Ok(Effects { cpu_grants: self.feed(jobs)?, freed_nodes })
+    }
+
+    /// Tries something out, and takes it back.
+    pub(super) fn trial<T>(&mut self, attempt: impl FnOnce(&mut Self) -> T) -> T {
+        let checkpoint = self.state.checkpoint();
+        let outcome = attempt(self);
+        self.state.rollback(checkpoint);
+        outcome
+    }
+
+    /// Keeps what an attempt did only if it gives something.
+    pub(super) fn atomically<T>(&mut self, attempt: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
+        let checkpoint = self.state.checkpoint();
+        let outcome = attempt(self);
+        if outcome.is_some() {
+            self.state.commit(checkpoint)
+        } else {
+            self.state.rollback(checkpoint)
+        }
+        outcome
+    }
+
+    /// Every search asks this between its steps.
+    pub(super) fn is_out_of_time(&mut self) -> bool {
+        self.memory.was_cut_short = self.memory.was_cut_short || self.deadline.has_passed();
+        self.memory.was_cut_short
+    }
+}

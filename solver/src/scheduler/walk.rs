@@ -1,0 +1,88 @@
+//! One walk through the queue. It visits the first gang of each class, and others only where it is told to.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::ops::Bound;
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use crate::constraints::quota;
+use crate::state::cluster::ClusterState;
+use crate::state::gang::{GangId, TeamId};
+use crate::state::queue::{Queue, QueueKey};
+
+/// What decides between teams: age, staying within quota, priority, a reservation, and then the fair share.
+type Turn = Reverse<(i64, bool, Reverse<i32>, u8, u128, QueueKey, TeamId)>;
+
+#[derive(Default)]
+struct Cursor {
+    /// The last of the classes' first gangs that has had its turn.
+    after: Option<QueueKey>,
+    /// Other gangs that are to have one.
+    followers: BinaryHeap<Reverse<QueueKey>>,
+    /// Gangs that take the team's next turns, the first last.
+    promoted: Vec<GangId>,
+}
+
+/// Gangs may leave the queue meanwhile, but none may join it.
+pub(super) struct Walk {
+    turns: BinaryHeap<Turn>,
+    cursors: FxHashMap<TeamId, Cursor>,
+    /// The teams whose next turns are yet to be listed.
+    unlisted: SmallVec<[TeamId; 4]>,
+}
+
+impl Walk {
+    pub fn new(state: &ClusterState) -> Self {
+        Self { turns: BinaryHeap::new(), cursors: FxHashMap::default(), unlisted: state.queue().teams().collect() }
+    }
+
+    /// The team and the key whose turn is next.
+    pub fn peek(&mut self, state: &ClusterState) -> Option<(TeamId, QueueKey)> {
+        // With one team there is nothing to weigh.
+        let is_alone = self.turns.is_empty() && self.unlisted.len() == 1;
+        for team in self.unlisted.drain(..) {
+            let Some(key) = self.cursors.entry(team).or_default().next(state.queue(), team) else { continue };
+            let (borrows, share) = match is_alone {
+                true => (false, 0),
+                false => (quota::would_borrow(state, key.gang), state.teams().dominant_share(team)),
+            };
+            self.turns.push(Reverse((key.aged_ms, borrows, key.priority, key.reserved_as, share, key, team)));
+        }
+        self.turns.peek().map(|Reverse((.., key, team))| (*team, *key))
+    }
+
+    /// Takes the turn just peeked at, and gives its gang.
+    pub fn take(&mut self) -> Option<GangId> {
+        let Reverse((.., key, team)) = self.turns.pop()?;
+        self.unlisted.push(team);
+        let cursor = self.cursors.get_mut(&team)?;
+        if let Some(id) = cursor.promoted.pop() {
+            return Some(id);
+        }
+        if cursor.followers.peek() == Some(&Reverse(key)) {
+            cursor.followers.pop();
+        } else {
+            cursor.after = Some(key);
+        }
+        Some(key.gang)
+    }
+
+    /// Gives a turn to a gang that is not the first of its class.
+    pub fn follow(&mut self, team: TeamId, key: Option<QueueKey>) {
+        self.cursors.entry(team).or_default().followers.extend(key.map(Reverse));
+    }
+
+    /// Lets these gangs take a team's next turns, in this order.
+    pub fn promote(&mut self, team: TeamId, gangs: Vec<GangId>) {
+        self.cursors.entry(team).or_default().promoted = gangs.into_iter().rev().collect();
+    }
+}
+
+impl Cursor {
+    fn next(&mut self, queue: &Queue, team: TeamId) -> Option<QueueKey> {
+        let head = queue.heads(team, self.after.map_or(Bound::Unbounded, Bound::Excluded)).next();
+        head.into_iter().chain(self.followers.peek().map(|follower| follower.0)).min()
+    }
+}

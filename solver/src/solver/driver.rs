@@ -1,0 +1,123 @@
+//! Gives a problem to a new scheduler: all at once, or a window at a time.
+
+use std::sync::Arc;
+
+use crate::base::deadline::Deadline;
+use crate::model::{Action, Defragment, Outcome, Rules, quoted};
+use crate::scheduler::Scheduler;
+use crate::scheduler::cycle::SchedulingPolicy;
+use crate::scheduler::reasons::Explainer;
+use crate::scoring::tuned::parameters::Parameters;
+use crate::state::cluster::ClusterState;
+use crate::state::gang::{GangId, Member};
+use crate::state::session::Session;
+use crate::swarm::batch::Attempt;
+use crate::swarm::online;
+use crate::swarm::sequence::Effort;
+use crate::{InputError, Options, Policy, Result};
+
+/// The swarm's search for the order of the next few jobs.
+const WINDOW_PARTICLES: u32 = 32;
+const WINDOW_STEPS: u32 = 16;
+
+pub(super) struct Driver<'a> {
+    session: &'a Session<'a>,
+    options: &'a Options,
+    rules: Arc<Rules>,
+    deadline: Deadline<'a>,
+}
+
+impl<'a> Driver<'a> {
+    pub fn new(session: &'a Session<'a>, options: &'a Options, deadline: Deadline<'a>) -> Self {
+        Self { session, options, rules: Arc::new(options.rules.clone()), deadline }
+    }
+
+    pub fn at_once(&self, parameters: Option<&Parameters>) -> Result<Attempt> {
+        let Attempt { mut scheduler, waiting } = self.load(parameters);
+        scheduler.scoring.learn(&mut scheduler.state, &waiting);
+        self.make_room(&mut scheduler, &waiting)?;
+        scheduler.submit(&waiting);
+        scheduler.cycle(self.deadline).decide()?;
+        Ok(Attempt { scheduler, waiting })
+    }
+
+    /// A gang that its window leaves out stands aside until all have been seen, unless it holds a reservation. Its
+    /// reason is that of its own window, unless a later one could change it.
+    pub fn in_windows(
+        &self,
+        size: usize,
+        parameters: Option<&Parameters>,
+        outcomes: &mut [Outcome],
+    ) -> Result<Attempt> {
+        let Attempt { mut scheduler, waiting } = self.load(parameters);
+        let (jobs, mut explainer) = (|job: usize| &self.session.fleet.problem().jobs()[job], Explainer::default());
+        let (mut is_calm, mut events_seen) = (true, 0);
+        let mut stays_calm = |state: &ClusterState| {
+            let new = &state.events()[std::mem::replace(&mut events_seen, state.events().len())..];
+            is_calm =
+                is_calm && state.reservations().is_empty() && new.iter().all(|event| event.action == Action::Start);
+            is_calm
+        };
+        for (number, window) in waiting.chunks(size).chain(waiting.is_empty().then_some(&[][..])).enumerate() {
+            window.iter().for_each(|&id| scheduler.observe_waiting(id));
+            scheduler.scoring.learn(&mut scheduler.state, &[]);
+            if number == 0 {
+                self.make_room(&mut scheduler, &waiting)?;
+            }
+            scheduler.submit(window);
+            match self.options.policy {
+                Policy::Swarm => online::decide(&mut scheduler, window, self.deadline)?,
+                _ => scheduler.cycle(self.deadline).decide()?,
+            }
+            if stays_calm(&scheduler.state) {
+                scheduler.cycle(self.deadline).note_reasons(window, &jobs, &mut explainer, outcomes);
+            }
+            for &id in window {
+                let state = &scheduler.state;
+                if !state.gang(id).unbound.is_empty() && state.reservations().iter().all(|held| held.gang != id) {
+                    scheduler.withdraw(id);
+                }
+            }
+        }
+        scheduler.submit(&Vec::from_iter(
+            waiting.iter().copied().filter(|&id| !scheduler.state.gang(id).unbound.is_empty()),
+        ));
+        scheduler.cycle(self.deadline).decide()?;
+        if !stays_calm(&scheduler.state) || self.rules.defragment.is_some() {
+            outcomes.fill(Outcome::Running);
+        }
+        Ok(Attempt { scheduler, waiting })
+    }
+
+    fn load(&self, parameters: Option<&Parameters>) -> Attempt {
+        let (Session { fleet, free, shapes, history, .. }, options) = (self.session, self.options);
+        let steps = if options.steps == Some(0) { 0 } else { WINDOW_STEPS };
+        let effort = Effort { backend: options.backend, seed: options.seed, particles: WINDOW_PARTICLES, steps };
+        let order_search = effort.order_search(options.policy);
+        let policy = SchedulingPolicy { order_search, ..SchedulingPolicy::new(options.policy, &self.rules) };
+        let (mut scheduler, jobs) =
+            (Scheduler::new(fleet.clone(), free.clone(), self.rules.clone(), policy), fleet.problem().jobs());
+        let times_ms = jobs.iter().flat_map(|job| [job.terms().submit_ms, job.terms().start_ms]);
+        scheduler.state.now_ms = self.rules.now_ms.or_else(|| times_ms.flatten().max()).unwrap_or(0);
+        scheduler.state.shapes = shapes.clone();
+        scheduler.scoring.use_parameters(parameters.cloned().map(Arc::new));
+        scheduler.scoring.observe(history.iter().map(|entry| (entry.shape, entry.workers)));
+        let mut waiting = scheduler.state.load(jobs.iter());
+        waiting.iter().for_each(|&id| scheduler.observe_running(id));
+        waiting.retain(|&id| !scheduler.state.gang(id).unbound.is_empty());
+        Attempt { scheduler, waiting }
+    }
+
+    /// Starts the job that the rules name before all others, with moves if it needs them.
+    fn make_room(&self, scheduler: &mut Scheduler, waiting: &[GangId]) -> Result<(), InputError> {
+        let Some(Defragment::Fit(name)) = &self.rules.defragment else { return Ok(()) };
+        let jobs = self.session.fleet.problem().jobs();
+        let is_it = |member: &Member| jobs[member.job].name == *name && jobs[member.job].running.is_none();
+        let id = *waiting.iter().find(|&&id| scheduler.state.gang(id).members.iter().any(is_it)).ok_or_else(|| {
+            let cause = format!("no waiting job is named {}", quoted(name));
+            InputError::new("unknown_job", cause, "name the job to make room for")
+        })?;
+        scheduler.cycle(self.deadline).start_by_moving(id);
+        Ok(())
+    }
+}

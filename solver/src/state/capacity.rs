@@ -1,0 +1,271 @@
+//! What each node and GPU has free, and the one definition of "fits".
+
+use super::fleet::{Choice, Fleet, GpuSet};
+use super::gpu_tenants::{GpuTenants, Group};
+use super::lifetime::ExpectedEnds;
+use super::shapes::{Demand, Shape};
+use super::slot::{Slot, slot_under};
+use crate::base::bits::members;
+use crate::model::{Job, WHOLE_GPU_MILLI};
+
+const WHOLE: u32 = WHOLE_GPU_MILLI;
+
+/// A node's free GPUs in a few numbers.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Summary {
+    /// The sum of the levels.
+    pub total_milli: i32,
+    /// The idle GPUs in thousandths or, if there is none, the largest free share.
+    pub reach_milli: i32,
+    /// The most memory free on one GPU.
+    pub gpu_memory_mib: i32,
+}
+
+/// A copy of what one node has free.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct NodeCapacity {
+    cpu_milli: i32,
+    memory_mib: i32,
+    slots: Vec<Slot>,
+    tenants: u32,
+    /// Empty unless the GPUs' tenants are tracked.
+    groups: Vec<Group>,
+}
+
+impl NodeCapacity {
+    /// What both have free.
+    pub fn common_with(mut self, other: &Self) -> Self {
+        self.cpu_milli = self.cpu_milli.min(other.cpu_milli);
+        self.memory_mib = self.memory_mib.min(other.memory_mib);
+        for (slot, other) in self.slots.iter_mut().zip(&other.slots) {
+            slot.level = slot.level.min(other.level);
+            slot.share_milli = slot.share_milli.min(other.share_milli);
+            slot.memory_milli_mib = slot.memory_milli_mib.min(other.memory_milli_mib);
+        }
+        self.groups.iter_mut().zip(&other.groups).for_each(|(group, other)| group.cover(other));
+        self
+    }
+
+    pub fn closed(self) -> Self {
+        Self { cpu_milli: -1, memory_mib: 0, slots: vec![Slot::default(); self.slots.len()], ..self }
+    }
+}
+
+/// The free amounts of a fleet. A closed node has -1 of CPU, and a closed GPU has nothing.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct FreeCapacity {
+    pub cpu_milli: Vec<i32>,
+    pub memory_mib: Vec<i32>,
+    pub slots: Vec<Slot>,
+    /// The workers on each node.
+    pub tenants: Vec<u32>,
+    /// The nodes that arrived overcommitted, ascending, each with the resource.
+    pub overcommitted: Vec<(usize, String)>,
+    /// Capacity that no job uses, but that is closed to new ones.
+    pub closed_milli: u64,
+    /// Who shares each GPU, once that matters.
+    pub gpu_tenants: Option<Box<GpuTenants>>,
+    /// When the jobs should end, if the costs ask.
+    pub ends: Option<Box<ExpectedEnds>>,
+}
+
+impl FreeCapacity {
+    /// What the running jobs leave.
+    pub fn new(fleet: &Fleet) -> Self {
+        let mut free = Self {
+            cpu_milli: Vec::with_capacity(fleet.len()),
+            memory_mib: Vec::with_capacity(fleet.len()),
+            slots: Vec::with_capacity(fleet.cards.len()),
+            tenants: (0..fleet.len()).map(|node| fleet.running_on(node).len() as u32).collect(),
+            ..Self::default()
+        };
+        (0..fleet.len()).for_each(|node| free.add_node(fleet, node));
+        free
+    }
+
+    /// The fleet with no jobs and no cordons.
+    pub fn idle(fleet: &Fleet) -> Self {
+        Self {
+            cpu_milli: fleet.nodes().map(|node| node.cpu_milli as i32).collect(),
+            memory_mib: fleet.nodes().map(|node| node.memory_mib as i32).collect(),
+            slots: fleet.cards.iter().map(Slot::idle).collect(),
+            tenants: vec![0; fleet.len()],
+            ..Self::default()
+        }
+    }
+
+    pub fn of_node(&self, fleet: &Fleet, node: usize) -> NodeCapacity {
+        let mut free = NodeCapacity::default();
+        self.save_node(fleet, node, &mut free);
+        free
+    }
+
+    /// [`Self::of_node`], into buffers that exist.
+    pub fn save_node(&self, fleet: &Fleet, node: usize, free: &mut NodeCapacity) {
+        (free.cpu_milli, free.memory_mib) = (self.cpu_milli[node], self.memory_mib[node]);
+        free.tenants = self.tenants[node];
+        self.slots_of(fleet, node).clone_into(&mut free.slots);
+        self.gpu_tenants
+            .as_ref()
+            .map_or(&[][..], |gpu_tenants| gpu_tenants.groups_of(fleet, node))
+            .clone_into(&mut free.groups);
+    }
+
+    pub fn set_node(&mut self, fleet: &Fleet, node: usize, free: &NodeCapacity) {
+        (self.cpu_milli[node], self.memory_mib[node]) = (free.cpu_milli, free.memory_mib);
+        self.tenants[node] = free.tenants;
+        self.slots[fleet.gpu_range(node)].copy_from_slice(&free.slots);
+        if let Some(tenants) = self.gpu_tenants.as_deref_mut() {
+            tenants.set_groups(fleet, node, &free.groups, &self.slots);
+        }
+    }
+
+    fn add_node(&mut self, fleet: &Fleet, node: usize) {
+        let spec = fleet.node(node);
+        let left = |capacity: u32, used: fn(&Job) -> u32| {
+            i64::from(capacity) - fleet.running_on(node).map(|job| i64::from(used(job))).sum::<i64>()
+        };
+        let (cpu, memory) = (left(spec.cpu_milli, |job| job.cpu_milli), left(spec.memory_mib, |job| job.memory_mib));
+        let mut excess = (cpu < 0).then(|| "CPU".to_owned()).or_else(|| (memory < 0).then(|| "memory".to_owned()));
+        for card in fleet.cards_of(node) {
+            let slot = slot_under(fleet, node, card);
+            if slot.is_none() {
+                excess.get_or_insert_with(|| format!("GPU {}", card.index));
+            }
+            self.slots.push(slot.unwrap_or_default());
+        }
+        let closed = spec.cordoned || excess.is_some();
+        for (slot, card) in self.slots[fleet.gpu_range(node)].iter_mut().zip(fleet.cards_of(node)) {
+            if closed || card.cordoned {
+                self.closed_milli += u64::from(std::mem::take(slot).level);
+            }
+        }
+        self.cpu_milli.push(if closed { -1 } else { cpu as i32 });
+        self.memory_mib.push(memory.max(0) as i32);
+        self.overcommitted.extend(excess.map(|resource| (node, resource)));
+    }
+
+    /// Becomes equal to that of another use of the same fleet, with no allocation.
+    pub fn reset_to(&mut self, other: &Self) {
+        self.cpu_milli.copy_from_slice(&other.cpu_milli);
+        self.memory_mib.copy_from_slice(&other.memory_mib);
+        self.slots.copy_from_slice(&other.slots);
+        self.tenants.copy_from_slice(&other.tenants);
+        self.gpu_tenants.clone_from(&other.gpu_tenants);
+    }
+
+    #[inline]
+    pub fn is_open(&self, node: usize) -> bool {
+        self.cpu_milli[node] >= 0
+    }
+
+    /// Whether the node is open and nothing of it is in use.
+    pub fn is_untouched(&self, fleet: &Fleet, node: usize) -> bool {
+        let (spec, mut gpus) = (fleet.node(node), self.slots_of(fleet, node).iter().zip(fleet.cards_of(node)));
+        (self.cpu_milli[node], self.memory_mib[node]) == (spec.cpu_milli as i32, spec.memory_mib as i32)
+            && self.tenants[node] == 0
+            && gpus.all(|(slot, card)| card.cordoned || u32::from(slot.level) == WHOLE)
+    }
+
+    #[inline]
+    pub fn slots_of(&self, fleet: &Fleet, node: usize) -> &[Slot] {
+        &self.slots[fleet.gpu_range(node)]
+    }
+
+    #[inline]
+    pub fn summary(&self, fleet: &Fleet, node: usize) -> Summary {
+        let (mut total, mut idle, mut share, mut memory) = (0, 0, 0, 0);
+        for slot in self.slots_of(fleet, node) {
+            total += u32::from(slot.level);
+            idle += if u32::from(slot.level) == WHOLE { WHOLE } else { 0 };
+            share = share.max(u32::from(slot.share_milli));
+            memory = memory.max(slot.memory_milli_mib);
+        }
+        Summary {
+            total_milli: total as i32,
+            reach_milli: idle.max(share) as i32,
+            gpu_memory_mib: (memory / WHOLE) as i32,
+        }
+    }
+
+    /// The free GPU capacity that is open to new jobs.
+    pub fn free_milli(&self) -> u64 {
+        self.slots.iter().map(|slot| u64::from(slot.level)).sum()
+    }
+
+    /// Each GPU of a node that could take the demand: its position, what it has, and what it would have left.
+    #[inline(always)]
+    pub fn options<'s>(
+        &'s self,
+        fleet: &'s Fleet,
+        node: usize,
+        demand: &'s Demand,
+    ) -> impl Iterator<Item = (usize, Slot, Slot)> + Clone + 's {
+        let gpus = self.slots_of(fleet, node).iter().zip(fleet.cards_of(node)).enumerate();
+        gpus.filter_map(move |(gpu, (&slot, card))| {
+            let after = slot.after(card, demand)?;
+            (demand.accepts(card) && self.admits(fleet, node, gpu, demand)).then_some((gpu, slot, after))
+        })
+    }
+
+    /// Whether the node has the CPU, the main memory and the labels.
+    #[inline]
+    pub fn hosts(&self, fleet: &Fleet, node: usize, shape: Shape) -> bool {
+        shape.cpu_milli <= self.cpu_milli[node]
+            && shape.memory_mib <= self.memory_mib[node]
+            && fleet.carries(node, &shape.demand.labels)
+    }
+
+    /// Whether a worker on this GPU would keep its own bound on slowdown and those of the jobs there.
+    #[inline(always)]
+    pub fn admits(&self, fleet: &Fleet, node: usize, gpu: usize, demand: &Demand) -> bool {
+        self.gpu_tenants.as_deref().is_none_or(|tenants| tenants.admits(fleet, (node, gpu), demand))
+    }
+
+    /// Whether a worker's amounts fit on this GPU and its node, whatever the bounds.
+    pub fn has_amounts_for(&self, fleet: &Fleet, (node, gpu): (usize, usize), shape: Shape) -> bool {
+        let card = &fleet.cards_of(node)[gpu];
+        self.slots_of(fleet, node)[gpu].after(card, shape.demand).is_some()
+            && shape.demand.accepts(card)
+            && self.hosts(fleet, node, shape)
+    }
+
+    /// Whether one worker fits on the node now.
+    pub fn fits(&self, fleet: &Fleet, node: usize, shape: Shape) -> bool {
+        let count = shape.demand.count as usize;
+        self.hosts(fleet, node, shape) && self.options(fleet, node, shape.demand).take(count).count() == count
+    }
+
+    /// Books a worker that fits on these GPUs.
+    #[inline]
+    pub fn take(&mut self, fleet: &Fleet, node: usize, shape: Shape, gpus: GpuSet) {
+        self.cpu_milli[node] -= shape.cpu_milli;
+        self.memory_mib[node] -= shape.memory_mib;
+        self.tenants[node] += 1;
+        let first = fleet.gpu_range(node).start;
+        for gpu in members(gpus).map(|gpu| first + gpu) {
+            self.slots[gpu] = self.slots[gpu].after(&fleet.cards[gpu], shape.demand).expect("a chosen GPU has room");
+        }
+        self.count_tenant(fleet, node, gpus, shape.demand, true);
+    }
+
+    /// Undoes [`Self::take`].
+    pub fn give_back(&mut self, fleet: &Fleet, node: usize, shape: Shape, gpus: GpuSet) {
+        self.cpu_milli[node] += shape.cpu_milli;
+        self.memory_mib[node] += shape.memory_mib;
+        self.tenants[node] -= 1;
+        let first = fleet.gpu_range(node).start;
+        for gpu in members(gpus).map(|gpu| first + gpu) {
+            self.slots[gpu] = self.slots[gpu].before(&fleet.cards[gpu], shape.demand);
+        }
+        self.count_tenant(fleet, node, gpus, shape.demand, false);
+    }
+
+    /// Notes that a worker has come to these GPUs, or left them. The slots already say so.
+    #[inline]
+    pub fn count_tenant(&mut self, fleet: &Fleet, node: usize, gpus: GpuSet, demand: &Demand, has_come: bool) {
+        if let Some(tenants) = self.gpu_tenants.as_deref_mut().filter(|_| demand.shares()) {
+            tenants.count(fleet, Choice { node, gpus }, demand, has_come, &self.slots);
+        }
+    }
+}
