@@ -32,7 +32,7 @@ fn the_readme_links_to_every_page() {
 
 #[test]
 fn a_missing_file_or_anchor_does_not_resolve() {
-    let page = Path::new(CHECKOUT).join("docs/http.md");
+    let page = Path::new(CHECKOUT).join("docs/reference/http.md");
     let links = ["#post-v1placements", "#nowhere", "formats.md#nowhere", "nowhere.md"];
     assert_eq!(links.map(|link| resolves(&page, link)), [true, false, false, false]);
 }

@@ -27,7 +27,7 @@ pub struct Block {
 
 impl Page {
     pub fn all() -> Vec<Self> {
-        let docs = fs::read_dir(Path::new(CHECKOUT).join("docs")).unwrap().map(|entry| entry.unwrap().path());
+        let docs = files_under(&Path::new(CHECKOUT).join("docs")).into_iter();
         let readmes = ["README.md", "datasets/README.md"].map(|name| Path::new(CHECKOUT).join(name));
         docs.chain(readmes).filter(|path| is_markdown(path)).map(|path| Self::read(&path)).collect()
     }
@@ -67,6 +67,11 @@ impl Page {
         }
         page
     }
+}
+
+fn files_under(folder: &Path) -> Vec<PathBuf> {
+    let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    paths.flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect()
 }
 
 pub fn is_markdown(path: &Path) -> bool {
