@@ -66,6 +66,19 @@ const RUNNING_JOBS: [&str; 4] = [
 /// Jobs that no node could ever take, to show what such a reason looks like.
 const IMPOSSIBLE_JOBS: [&str; 2] = ["wrong-model,8,64Gi,1,,,B200,,,,", "too-large,8,64Gi,1,,141Gi,,,,,"];
 
+const POLICY: &str = r#"{
+  "policy": "swarm",
+  "teams": [
+    {"name": "research", "weight": 2, "quota_gpus": 48},
+    {"name": "product", "quota_gpus": 32, "limit_gpus": 64}
+  ],
+  "speeds": {"H100": 2.5, "T4": 0.4},
+  "preempt": true,
+  "cooldown": "2m",
+  "patience": "12h"
+}
+"#;
+
 const REQUEST: &str = r#"{
   "nodes": [
     {"name": "n1", "cpu": 32, "memory_mib": "256Gi", "gpus": 2, "model": "H100", "gpu_memory_mib": "80Gi"},
@@ -156,6 +169,7 @@ fn files() -> Vec<(&'static str, String)> {
         ("week-1.csv", week(3)),
         ("week-2.csv", week(4)),
         ("request.json", REQUEST.into()),
+        ("policy.json", POLICY.into()),
         ("kernels.csv", timings::kernels()),
         ("blocks.csv", timings::blocks()),
         ("iterations.csv", timings::iterations()),

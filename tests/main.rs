@@ -9,6 +9,7 @@ mod http;
 mod manual;
 mod openapi;
 mod operation;
+mod policy_file;
 mod predict;
 mod public_traces;
 mod python_example;

@@ -26,7 +26,10 @@ pub struct Registry {
 
 impl Registry {
     pub fn open(folder: Option<&Path>, context: &Context) -> Result<Self> {
-        let (store, states) = Store::open(folder, context)?;
+        let (store, mut states) = Store::open(folder, context)?;
+        for contents in states.values_mut().filter_map(|state| state.contents.as_mut()) {
+            contents.cluster.inherit(&context.defaults)?;
+        }
         let handles = states.into_iter().map(|(name, state)| (name.clone(), Handle::new(&name, state)));
         let (counters, model) = (Counters::new(context), context.model.clone());
         Ok(Self { store, counters, model, handles: RwLock::new(handles.collect()) })

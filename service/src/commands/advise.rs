@@ -1,14 +1,14 @@
 //! `swarmfit advise`.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
-use swarmfit_solver::Options;
 use swarmfit_solver::advise::{self, Advice, Cause, Packing, Start, Waiting};
-use swarmfit_solver::formats;
+use swarmfit_solver::formats::Consumer;
 
+use super::flags::problem_files::ProblemFiles;
+use super::flags::rules::{NowFlag, QueueFlags};
+use super::flags::search::TimeLimitFlag;
 use super::printing;
-use super::problem_files::ProblemFiles;
 use super::words::counted;
 use crate::failure::Result;
 use crate::terminal;
@@ -16,8 +16,16 @@ use crate::terminal;
 /// Without `--all`, the most lines in a section and the most names in a line.
 const MAX_LINES: usize = 15;
 const MAX_NAMES: usize = 3;
+const DEFAULT_MAX_MOVES: u32 = 100;
 
 #[derive(clap::Args)]
+#[command(
+    allow_negative_numbers = true,
+    mut_arg("max_moves", |flag| {
+        flag.help(format!("The most running jobs that the better packing may move [default: {DEFAULT_MAX_MOVES}]"))
+    }),
+    mut_arg("time_limit", |flag| flag.help("Search for this long at most"))
+)]
 pub struct Args {
     #[command(flatten)]
     files: ProblemFiles,
@@ -27,20 +35,25 @@ pub struct Args {
     /// List every job and node, not only the first few
     #[arg(long)]
     all: bool,
-    /// The most running jobs that the better packing may move
-    #[arg(long, value_name = "N", default_value_t = 100)]
-    max_moves: u32,
     /// Take every GPU job that may be evicted as movable, to see what could be gained at most
     #[arg(long)]
     move_any: bool,
-    /// Search for the waiting jobs' places for this long at most
-    #[arg(long, value_name = "SECONDS", value_parser = formats::parse_duration)]
-    time_limit: Option<Duration>,
+    #[command(flatten)]
+    time_limit: TimeLimitFlag,
+    #[command(flatten)]
+    rules: QueueFlags,
+    #[command(flatten)]
+    now: NowFlag,
 }
 
 pub fn run(args: &Args) -> Result {
-    let mut options = Options::default();
-    (options.time_limit, options.rules.max_moves) = (args.time_limit, args.max_moves);
+    let mut overrides = args.rules.read()?;
+    args.now.apply(&mut overrides);
+    args.time_limit.apply(&mut overrides);
+    if !overrides.set.given.contains_key("max_moves") {
+        overrides.set.solver.rules.max_moves = DEFAULT_MAX_MOVES;
+    }
+    let options = overrides.finish(Consumer::Advise)?.solver;
     let [nodes, jobs] = args.files.paths();
     let advice = advise::advise(nodes, jobs, options, args.move_any)?;
     terminal::warn(&advice.warnings);
@@ -49,18 +62,18 @@ pub fn run(args: &Args) -> Result {
         report["warnings"] = advice.warnings.into();
         return printing::json(report);
     }
-    let mut page = Page { lines: Vec::new(), shows_all: args.all };
-    page.write(&advice.value);
-    page.lines.iter().for_each(|line| terminal::say(line));
+    let mut text = Report { lines: Vec::new(), shows_all: args.all };
+    text.write(&advice.value);
+    text.lines.iter().for_each(|line| terminal::say(line));
     Ok(())
 }
 
-struct Page {
+struct Report {
     lines: Vec<String>,
     shows_all: bool,
 }
 
-impl Page {
+impl Report {
     fn write(&mut self, advice: &Advice) {
         let (gpus, waiting) = (&advice.gpus, advice.starts.len() + advice.waiting.len());
         let (nodes, running) = (counted(advice.nodes, "node"), counted(advice.running_jobs, "job"));
@@ -75,7 +88,7 @@ impl Page {
         self.lines.extend(parts.map(|(gpus, what)| format!("  {:>8}  {what}", number(gpus))));
 
         let stranded = advice.stranded.iter().map(|stranded| {
-            format!("{:>8}  {}: {}", number(stranded.gpus), words(stranded.cause), self.names(&stranded.nodes))
+            format!("{:>8}  {}: {}", number(stranded.gpus), explanation(stranded.cause), self.names(&stranded.nodes))
         });
         self.section("Stranded GPUs", stranded.collect());
         self.section("Could start now", advice.starts.iter().map(|start| self.start(start)).collect());
@@ -159,7 +172,7 @@ impl Page {
     }
 }
 
-fn words(cause: Cause) -> &'static str {
+fn explanation(cause: Cause) -> &'static str {
     match cause {
         Cause::Cpu => "too little CPU beside them",
         Cause::Memory => "too little memory beside them",

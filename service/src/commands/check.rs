@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 
 use swarmfit_solver::check::check_rows;
-use swarmfit_solver::formats;
+use swarmfit_solver::formats::{self, Consumer};
 
-use super::problem_files::ProblemFiles;
-use super::rules::AnswerRuleFlags;
+use super::flags::problem_files::ProblemFiles;
+use super::flags::rules::AnswerRuleFlags;
 use crate::failure::{Failure, Result};
 use crate::terminal;
 
@@ -26,7 +26,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result {
-    let rules = args.rules.rules()?;
+    let rules = args.rules.read()?.finish(Consumer::Check)?.solver.rules;
     let problem = args.files.read_under(&rules, None)?;
     let mut answer = formats::read_answer(&args.placements)?;
     terminal::warn(&answer.warnings);

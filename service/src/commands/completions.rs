@@ -1,10 +1,8 @@
 //! `swarmfit completions`.
 
-use clap::CommandFactory;
 use clap_complete::{Generator, Shell};
 
 use super::printing;
-use crate::Cli;
 use crate::failure::Result;
 
 #[derive(clap::Args)]
@@ -14,8 +12,8 @@ pub struct Args {
     shell: Shell,
 }
 
-pub fn run(args: &Args) -> Result {
-    let mut cli = Cli::command().bin_name(env!("CARGO_BIN_NAME"));
+pub fn run(args: &Args, cli: clap::Command) -> Result {
+    let mut cli = cli.bin_name(env!("CARGO_BIN_NAME"));
     cli.build();
     // Into memory first, since some generators panic on a closed pipe.
     let mut script = Vec::new();

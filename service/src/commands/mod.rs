@@ -5,31 +5,38 @@ mod bench;
 mod check;
 mod completions;
 mod devices;
-mod format;
+mod flags;
 mod interference;
 mod kernels;
 mod page;
 mod predict;
 mod printing;
-mod problem_files;
 mod profile;
 mod query;
-mod rules;
 mod sample;
-mod search_flags;
 mod serve;
 mod simulate;
 mod solve;
 mod starvation;
 mod tune;
+mod unused_flags;
 mod words;
 
-use clap::Subcommand;
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::failure::Result;
+use crate::terminal;
+
+/// Places jobs on a GPU cluster, down to the GPU, or says why they must wait.
+#[derive(Parser)]
+#[command(version, max_term_width = 110, after_help = "To try it: swarmfit sample demo")]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
 
 #[derive(Subcommand)]
-pub enum Command {
+enum Command {
     /// Place the waiting jobs on the cluster
     Solve(solve::Args),
     /// From a Kubernetes or Slurm snapshot: stranded GPUs, why jobs wait, and what a better packing would free
@@ -68,25 +75,29 @@ pub enum Command {
     Completions(completions::Args),
 }
 
-impl Command {
-    pub fn run(self) -> Result {
-        match self {
-            Self::Solve(args) => solve::run(&args),
-            Self::Advise(args) => advise::run(&args),
-            Self::Query(args) => query::run(&args),
-            Self::Check(args) => check::run(&args),
-            Self::Simulate(args) => simulate::run(&args),
-            Self::Tune(args) => tune::run(&args),
-            Self::Predict(command) => command.run(),
-            Self::Profile(args) => profile::run(&args),
-            Self::Interference(command) => command.run(),
-            Self::Serve(args) => serve::run(&args),
-            Self::Kernels(command) => command.run(),
-            Self::Starvation(command) => command.run(),
-            Self::Bench(args) => bench::run(&args),
-            Self::Devices => devices::run(),
-            Self::Sample(args) => sample::run(&args),
-            Self::Completions(args) => completions::run(&args),
-        }
+pub fn run(matches: &ArgMatches) -> Result {
+    let Cli { command } = Cli::from_arg_matches(matches).unwrap_or_else(|error| error.exit());
+    let warnings = unused_flags::warnings(matches);
+    // The server has a log of its own.
+    if !matches!(command, Command::Serve(_)) {
+        terminal::warn(&warnings);
+    }
+    match command {
+        Command::Solve(args) => solve::run(&args),
+        Command::Advise(args) => advise::run(&args),
+        Command::Query(args) => query::run(&args),
+        Command::Check(args) => check::run(&args),
+        Command::Simulate(args) => simulate::run(&args),
+        Command::Tune(args) => tune::run(&args),
+        Command::Predict(command) => command.run(),
+        Command::Profile(args) => profile::run(&args),
+        Command::Interference(command) => command.run(),
+        Command::Serve(args) => serve::run(&args, &warnings),
+        Command::Kernels(command) => command.run(),
+        Command::Starvation(command) => command.run(),
+        Command::Bench(args) => bench::run(&args),
+        Command::Devices => devices::run(),
+        Command::Sample(args) => sample::run(&args),
+        Command::Completions(args) => completions::run(&args, Cli::command()),
     }
 }

@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::path::Path;
 
 use serde_json::Value;
+use swarmfit_solver::InputError;
 use swarmfit_solver::formats::OutputFile;
 
 use crate::failure::{Result, written};
@@ -25,6 +26,15 @@ pub fn labelled(label: &str, value: impl Display) -> String {
 pub fn summary<'a>(files: impl IntoIterator<Item = &'a OutputFile>, lines: &[String]) {
     let print = if files.into_iter().any(OutputFile::is_standard_output) { terminal::note } else { terminal::say };
     lines.iter().for_each(|line| print(line));
+}
+
+/// Refuses to print two things on standard output. `flags` names the files' flags and `--json`.
+pub fn require_one_output<'a>(files: impl IntoIterator<Item = &'a OutputFile>, json: bool, flags: &str) -> Result {
+    if files.into_iter().filter(|file| file.is_standard_output()).count() + usize::from(json) > 1 {
+        let cause = format!("standard output has room for only one of {flags}");
+        return Err(InputError::new("invalid_option", cause, "name a file").into());
+    }
+    Ok(())
 }
 
 /// The lines of a table, with its first column on the left and the others on the right. A row may end early.

@@ -11,14 +11,14 @@ use swarmfit_solver::formats::parse_duration;
 use swarmfit_solver::interference::{self, Trial};
 use swarmfit_solver::model::{Profile, Profiles, Sharing};
 
-use super::interference::Library;
+use super::interference::ProfileFile;
 use crate::failure::{Failure, Result};
 use crate::terminal;
 
 /// A line of the command's output is cut here. No time is longer.
 const MAX_LINE_BYTES: u64 = 4096;
 /// Times alone that differ by more than this part earn a warning.
-const MOST_DRIFT: f64 = 0.1;
+const MAX_DRIFT: f64 = 0.1;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -40,7 +40,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result {
-    let library = Library::open(&args.out, &[])?;
+    let profile_file = ProfileFile::open(&args.out, &[])?;
     let named = |sharing, profile| {
         let mut profiles = Profiles::new(sharing);
         profiles.by_name.insert(args.name.trim().to_owned(), profile);
@@ -52,15 +52,15 @@ pub fn run(args: &Args) -> Result {
             Sharing::Mps => "MPS is on: the kernels of separate processes overlap, and each channel is measured",
             _ => "MPS is off: separate processes take turns, so only time slices are measured",
         });
-        library.check(sharing)
+        profile_file.check(sharing)
     };
     let found = interference::measure(args.repeats, accept, || time(args), |trial| terminal::note(&line(trial)))?;
     let [before_s, after_s] = found.alone.map(|time| time.as_secs_f64());
-    if (after_s / before_s - 1.0).abs() > MOST_DRIFT {
+    if (after_s / before_s - 1.0).abs() > MAX_DRIFT {
         let drift = format!("alone it took {before_s:.2} s before the trials and {after_s:.2} s after");
         terminal::warn(&[format!("{drift}: use an idle GPU, a longer run or more --repeats")]);
     }
-    library.add(named(found.sharing, found.profile))
+    profile_file.add(named(found.sharing, found.profile))
 }
 
 fn line(Trial { channel, intensity, slowdown, stress_slowdown, .. }: &Trial) -> String {

@@ -4,12 +4,13 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use swarmfit_solver::backend::Backend;
-use swarmfit_solver::formats::{self, OutputFile};
+use swarmfit_solver::formats::{self, Consumer, OutputFile};
 use swarmfit_solver::query::{self, Answer, Answers, MAX_K, Mode, Options};
 
-use super::format::{Format, FormatFlag};
+use super::flags::format::{Format, FormatFlag};
+use super::flags::problem_files::ProblemFiles;
+use super::flags::rules::SharingFlags;
 use super::printing::{self, labelled, names};
-use super::problem_files::ProblemFiles;
 use crate::failure::{Result, written};
 use crate::terminal;
 
@@ -23,26 +24,26 @@ pub struct Args {
     out: PathBuf,
     #[command(flatten)]
     format: FormatFlag,
-    #[arg(short, long, value_name = "N", default_value_t = Options::default().k)]
-    #[arg(help = format!("The nodes to list for each job, from 1 to {MAX_K}"))]
-    k: usize,
-    /// indexed looks near each job on a Hilbert curve; exact scores every node
-    #[arg(long, default_value_t)]
-    mode: Mode,
-    #[arg(long, default_value_t, help = format!("Where keys are encoded or nodes scored: {}", names(Backend::ALL)))]
-    backend: Backend,
-    /// The profiles that jobs name, for their bounds on slowdown
-    #[arg(long, value_name = "FILE")]
-    profiles: Option<PathBuf>,
+    #[arg(short, long, value_name = "N")]
+    #[arg(help = format!("The nodes to list for each job, from 1 to {MAX_K} [default: {}]", Options::default().k))]
+    k: Option<usize>,
+    /// indexed looks near each job on a Hilbert curve; exact scores every node [default: indexed]
+    #[arg(long)]
+    mode: Option<Mode>,
+    #[arg(long, help = format!("Where keys are encoded or nodes scored: {} [default: auto]", names(Backend::ALL)))]
+    backend: Option<Backend>,
+    #[command(flatten)]
+    sharing: SharingFlags,
 }
 
 pub fn run(args: &Args) -> Result {
     let started = Instant::now();
-    let mut options = Options::default();
-    (options.k, options.mode, options.backend) = (args.k, args.mode, args.backend);
-    options.validate()?;
-    let out = OutputFile::new(&args.out, &[&args.files.paths()[..], args.profiles.as_deref().as_slice()].concat())?;
-    options.profiles = args.profiles.as_ref().map(formats::read_profiles).transpose()?.unwrap_or_default();
+    let mut overrides = args.sharing.read()?;
+    overrides.apply("k", args.k, |set| &mut set.k);
+    overrides.apply("mode", args.mode, |set| &mut set.mode);
+    overrides.apply("backend", args.backend, |set| &mut set.solver.backend);
+    let options = overrides.finish(Consumer::Query)?.into_query();
+    let out = OutputFile::new(&args.out, &Vec::from_iter(args.files.paths().into_iter().chain(args.sharing.paths())))?;
     let problem = args.files.read()?;
 
     let answers = query::answer(&problem, &options)?;

@@ -25,6 +25,7 @@ const SAMPLES: &[(&str, &str)] = &[
     ("kubernetes.json", include_str!("../../samples/kubernetes.json")),
     ("slurm.txt", include_str!("../../samples/slurm.txt")),
     ("request.json", include_str!("../../samples/request.json")),
+    ("policy.json", include_str!("../../samples/policy.json")),
     ("profiles.json", include_str!("../../samples/profiles.json")),
     ("pairs.csv", include_str!("../../samples/pairs.csv")),
     ("counters.csv", include_str!("../../samples/counters.csv")),

@@ -4,8 +4,9 @@ use std::io;
 use std::num::NonZero;
 use std::path::PathBuf;
 
-use swarmfit_solver::formats;
+use swarmfit_solver::formats::{self, Consumer};
 
+use super::flags::policy_file::PolicyFileFlag;
 use crate::failure::{Failure, Result};
 use crate::http::{self, Context, Gate, GateArgs, Guard, GuardArgs, Server, ServerArgs, TaskArgs};
 use crate::logging::{Log, LogArgs};
@@ -16,6 +17,9 @@ const MAX_ASYNC_THREADS: usize = 8;
 
 #[derive(clap::Args)]
 #[command(
+    mut_arg("policy_file", |flag| {
+        flag.help("A policy with its teams and rules; the options of a request or a cluster override it")
+    }),
     after_help = "Each flag can also be a variable, as in SWARMFIT_MAX_RUNNING=8, or a key in the --config file."
 )]
 pub struct Args {
@@ -25,6 +29,8 @@ pub struct Args {
     /// A model from `swarmfit predict train`, for POST /v1/predictions
     #[arg(long, value_name = "FILE")]
     model: Option<PathBuf>,
+    #[command(flatten)]
+    policy_file: PolicyFileFlag,
     #[command(flatten)]
     server: ServerArgs,
     #[command(flatten)]
@@ -41,11 +47,12 @@ pub struct Args {
     clusters: crate::clusters::Args,
 }
 
-pub fn run(args: &Args) -> Result {
+pub fn run(args: &Args, warnings: &[String]) -> Result {
     let threads = std::thread::available_parallelism().map_or(1, NonZero::get).clamp(2, MAX_ASYNC_THREADS);
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build();
     let runtime = runtime.map_err(|error| cannot_serve(args, &error))?;
     let log = Log::start(&args.log).map_err(|error| cannot_serve(args, &error))?;
+    log_warnings(warnings);
     let outcome = runtime.block_on(serve(args, &log));
     runtime.shutdown_background();
     log.finish();
@@ -54,7 +61,10 @@ pub fn run(args: &Args) -> Result {
 
 async fn serve(args: &Args, log: &Log) -> Result {
     let guard = Guard::new(&args.guard, args.server.listen)?;
-    let context = Context::new(Gate::new(&args.gate), args.model.as_ref().map(formats::read_model).transpose()?);
+    let (mut defaults, warnings) = args.policy_file.load()?;
+    log_warnings(&[warnings, defaults.restrict_to(Consumer::Server)].concat());
+    let model = args.model.as_ref().map(formats::read_model).transpose()?;
+    let context = Context::new(Gate::new(&args.gate), model, defaults);
     context.register("lost_log_lines", "Log lines dropped because nobody read them", log.lost_lines.clone());
 
     let routes = http::router(args.tasks, &context).merge(crate::dashboard::router()).merge(crate::openapi::router());
@@ -68,6 +78,10 @@ async fn serve(args: &Args, log: &Log) -> Result {
         server.run(stop_requested).await
     };
     listening.await.map_err(|error| cannot_serve(args, &error))
+}
+
+fn log_warnings(warnings: &[String]) {
+    warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
 }
 
 fn cannot_serve(args: &Args, error: &io::Error) -> Failure {

@@ -1,15 +1,18 @@
 //! `swarmfit tune`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
-use swarmfit_solver::formats::{self, DateOrder, OutputFile, Simulation, TraceOptions};
+use swarmfit_solver::Parameters;
+use swarmfit_solver::formats::{self, Consumer, OutputFile, Simulation};
 use swarmfit_solver::tune::{Options, Tuner, Tuning, Verdict, Waits};
-use swarmfit_solver::{InputError, Parameters};
 
+use super::flags::policy_file::PolicyFileFlag;
+use super::flags::problem_files::NodesFlag;
+use super::flags::search::{SearchFlags, TimeLimitFlag, repeating};
+use super::flags::trace::TraceFlags;
 use super::printing::{self, labelled};
-use super::search_flags::{self, SearchFlags};
 use super::words;
 use crate::failure::{Result, written};
 use crate::{progress, terminal};
@@ -17,34 +20,29 @@ use crate::{progress, terminal};
 #[derive(clap::Args)]
 #[command(
     allow_negative_numbers = true,
-    mut_arg("seed", |flag| flag.help("With --particles and --steps, fixes the parameters on every back end")),
+    mut_arg("seed", |flag| flag.help("With --particles and --steps, fixes the parameters on every back end [default: 0]")),
     mut_arg("particles", |flag| flag.help("The size of the swarm [default: suits the back end]")),
-    mut_arg("steps", |flag| flag.help("The most steps to search for [default: 200, or until the time limit]"))
+    mut_arg("steps", |flag| flag.help("The most steps to search for [default: 200, or until the time limit]")),
+    mut_arg("params", |flag| flag.help("Start from these parameters, and keep them unless the search beats them")),
+    mut_arg("time_limit", |flag| flag.help("Stop after this long, reading and judging included"))
 )]
 pub struct Args {
-    /// The cluster, as CSV, JSON, or the output of kubectl or scontrol
-    #[arg(long, value_name = "FILE")]
-    nodes: PathBuf,
+    #[command(flatten)]
+    nodes: NodesFlag,
     /// Past jobs, best with their submit times and durations, as CSV, JSON or the output of sacct
     #[arg(long, value_name = "FILE")]
     history: PathBuf,
     /// Where to write the parameters; - is standard output
     #[arg(long, value_name = "PARAMS.json")]
     out: PathBuf,
-    /// Start from these parameters, and keep them unless the search beats them
-    #[arg(long, value_name = "FILE")]
-    params: Option<PathBuf>,
+    #[command(flatten)]
+    policy_file: PolicyFileFlag,
     #[command(flatten)]
     search: SearchFlags,
-    /// Stop after this long, reading and judging included
-    #[arg(long, value_name = "SECONDS", value_parser = formats::parse_duration)]
-    time_limit: Option<Duration>,
-    /// Split a job that needs more GPUs than any node has into equal workers [default: only for sacct and philly]
-    #[arg(long)]
-    split_large: bool,
-    /// How to read a date such as 01/02/2024: dmy or mdy [default: as the file's other dates show]
-    #[arg(long, value_name = "ORDER")]
-    date_order: Option<DateOrder>,
+    #[command(flatten)]
+    time_limit: TimeLimitFlag,
+    #[command(flatten)]
+    trace: TraceFlags,
     /// Print the figures as JSON
     #[arg(long)]
     json: bool,
@@ -52,9 +50,8 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result {
     let started = Instant::now();
-    let mut options = args.options()?;
+    let (mut options, start) = args.options()?;
     let out = args.output()?;
-    let start = args.params.as_ref().map(formats::read_parameters).transpose()?;
     let input = args.input()?;
     // Letting go of the input takes no longer than reading it did.
     options.time_limit = options.time_limit.map(|limit| limit.saturating_sub(2 * started.elapsed()));
@@ -70,38 +67,34 @@ pub fn run(args: &Args) -> Result {
 }
 
 impl Args {
-    fn options(&self) -> Result<Options> {
-        let mut of_solve = self.search.options();
-        of_solve.time_limit = self.time_limit;
-        of_solve.validate()?;
+    /// With the parameters to start from.
+    fn options(&self) -> Result<(Options, Option<Parameters>)> {
+        let mut overrides = self.policy_file.read()?;
+        self.search.apply(&mut overrides)?;
+        self.time_limit.apply(&mut overrides);
+        let set = overrides.finish(Consumer::Tune)?;
         let mut options = Options::default();
-        options.backend = of_solve.backend;
-        options.seed = of_solve.seed;
-        options.particles = of_solve.particles;
-        options.steps = of_solve.steps;
-        options.time_limit = self.time_limit;
-        Ok(options)
+        options.backend = set.solver.backend;
+        options.seed = set.solver.seed;
+        options.particles = set.solver.particles;
+        options.steps = set.solver.steps;
+        options.time_limit = set.solver.time_limit;
+        Ok((options, set.parameters.as_deref().cloned()))
     }
 
     /// Parameters may be saved over those loaded; nothing else that is read may be written.
     fn output(&self) -> Result<OutputFile> {
-        let out = OutputFile::new(&self.out, &[&self.nodes, &self.history].map(Path::new))?;
-        if self.json && out.is_standard_output() {
-            let cause = "standard output has room for only one of --out and --json";
-            return Err(InputError::new("invalid_option", cause, "name a file").into());
-        }
+        let inputs = [self.nodes.path.as_path(), &self.history].into_iter().chain(self.policy_file.path());
+        let out = OutputFile::new(&self.out, &Vec::from_iter(inputs))?;
+        printing::require_one_output([&out], self.json, "--out and --json")?;
         Ok(out)
     }
 
     fn input(&self) -> Result<Simulation> {
-        let mut options = TraceOptions::default();
-        options.date_order = self.date_order;
-        let loaded = formats::read_tuning(&self.nodes, &self.history, &options)?;
+        let loaded = formats::read_tuning(&self.nodes.path, &self.history, &self.trace.dates.options())?;
         terminal::warn(&loaded.warnings);
         let mut input = loaded.value;
-        if self.split_large || input.trace.gives_totals {
-            input.trace.split_large(&input.nodes);
-        }
+        self.trace.split(&mut input.trace, &input.nodes);
         Ok(input)
     }
 }
@@ -139,7 +132,7 @@ fn summary(tuning: &Tuning, elapsed: Duration) -> Vec<String> {
     lines.push(labelled("kept", if tuning.is_improved { "the tuned parameters" } else { "the start" }));
     lines.extend([labelled("back end", tuning.backend), labelled("time", format!("{:.2} s", elapsed.as_secs_f64()))]);
     if search.steps > 0 {
-        lines.push(labelled("replay with", search_flags::repeating(search)));
+        lines.push(labelled("replay with", repeating(search)));
     }
     lines
 }

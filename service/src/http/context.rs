@@ -7,6 +7,7 @@ use futures_util::future::BoxFuture;
 use parking_lot::{Mutex, RwLock};
 use prometheus_client::collector::Collector;
 use prometheus_client::registry::{Metric, Registry};
+use swarmfit_solver::formats::OptionSet;
 use swarmfit_solver::predict::Predictor;
 use tokio_util::sync::CancellationToken;
 
@@ -23,6 +24,8 @@ pub(crate) struct Shared {
     pub merger: Merger,
     /// The model of `--model`.
     pub model: Option<Arc<Predictor>>,
+    /// The options of `--policy-file`, which those of a request or a cluster override.
+    pub defaults: OptionSet,
     /// Is cancelled when the server stops accepting connections.
     pub shutdown: CancellationToken,
     pub(super) registry: RwLock<Registry>,
@@ -35,12 +38,13 @@ pub(crate) struct Shared {
 pub(crate) struct Condition(Arc<Mutex<Option<String>>>);
 
 impl Context {
-    pub fn new(gate: Gate, model: Option<Predictor>) -> Self {
+    pub fn new(gate: Gate, model: Option<Predictor>, defaults: OptionSet) -> Self {
         let (gate, mut registry) = (Arc::new(gate), Registry::with_prefix("swarmfit"));
         let context = Self(Arc::new(Shared {
             merger: Merger::new(&gate, &mut registry),
             gate,
             model: model.map(Arc::new),
+            defaults,
             shutdown: CancellationToken::new(),
             registry: RwLock::new(registry),
             conditions: Mutex::default(),

@@ -49,7 +49,8 @@ impl Search {
 
     pub fn read(body: Vec<u8>, context: &Context, received: Instant) -> Result<Self, Problem> {
         let reading = Instant::now();
-        let (request, fallback) = backend::watch_for_fallback(|| Request::from_json(body, context.model.as_deref()));
+        let read = || Request::from_json_over(body, context.model.as_deref(), &context.defaults);
+        let (request, fallback) = backend::watch_for_fallback(read);
         let mut request = request?;
         request.warnings.extend(fallback);
         Ok(Self { request, received, reading_time: reading.elapsed() })

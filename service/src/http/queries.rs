@@ -10,13 +10,15 @@ use super::answer::bounded;
 use super::{Context, JsonBody, Problem, Turn, json_response};
 
 pub async fn post(State(context): State<Context>, body: JsonBody) -> Result<Response, Problem> {
-    context.gate.run_by_size(body, answer).await.map(json_response)
+    let gate = context.gate.clone();
+    gate.run_by_size(body, move |bytes, turn: &Turn| answer(bytes, &context, turn)).await.map(json_response)
 }
 
-fn answer(body: Vec<u8>, turn: &Turn) -> Result<Vec<u8>, Problem> {
-    let QueryRequest { problem, options, .. } = QueryRequest::from_json(body)?;
+fn answer(body: Vec<u8>, context: &Context, turn: &Turn) -> Result<Vec<u8>, Problem> {
+    let QueryRequest { problem, options, warnings, .. } = QueryRequest::from_json_over(body, &context.defaults)?;
     let answers = query::answer_unless(&problem, &options, &|| turn.reason_to_stop().is_some())?;
-    let answers = answers.ok_or_else(|| stopped(turn.reason_to_stop()))?;
+    let mut answers = answers.ok_or_else(|| stopped(turn.reason_to_stop()))?;
+    answers.warnings.extend(warnings);
     bounded(|answer| formats::write_query_json(answer, &problem, &answers))
 }
 

@@ -29,6 +29,7 @@ pub struct Settings {
     pub api: Api,
     pub scheduler_name: String,
     pub gang_timeout: Duration,
+    pub options: swarmfit_solver::Options,
     pub metrics: Metrics,
 }
 
@@ -66,11 +67,11 @@ pub async fn keep_tuning<S>(shared: &Mutex<S>, ledger: fn(&mut S) -> &mut Ledger
 
 impl Leader {
     pub fn start(settings: Settings, fence: Fence) -> Arc<Self> {
-        let Settings { api, scheduler_name, gang_timeout, metrics } = settings;
+        let Settings { api, scheduler_name, gang_timeout, options, metrics } = settings;
         let watches = Watches::start(&api.client, true);
         metrics.leading.set(1);
         let leader = Arc::new(Self {
-            ledger: Arc::new(Mutex::new(Ledger::new(Some(scheduler_name), gang_timeout))),
+            ledger: Arc::new(Mutex::new(Ledger::new(Some(scheduler_name), gang_timeout, options))),
             gap: watches.gap().into(),
             turns: Turns::default(),
             binding_slots: Semaphore::new(MAX_BINDINGS_AT_ONCE),

@@ -70,8 +70,10 @@ enum Mode {
 pub async fn router(args: &Args, tls: Option<TlsFiles>, context: &Context) -> Result<Router> {
     let Some(mode) = args.kubernetes else { return Ok(Router::new()) };
     let api = Api::connect(args.kubeconfig.as_deref()).await?;
+    let mut defaults = context.defaults.clone();
+    defaults.restrict_to(formats::Consumer::Kubernetes).iter().for_each(|warning| tracing::warn!("{warning}"));
     if let Mode::Shadow = mode {
-        return Ok(shadow::start(&api, context));
+        return Ok(shadow::start(&api, defaults.solver, context));
     }
     if args.peer_address.is_some() && tls.as_ref().is_some_and(|tls| tls.client_ca.is_none()) {
         let cause = "replicas that serve TLS cannot verify each other without an authority";
@@ -81,6 +83,7 @@ pub async fn router(args: &Args, tls: Option<TlsFiles>, context: &Context) -> Re
         api,
         scheduler_name: args.scheduler_name.clone(),
         gang_timeout: args.gang_timeout,
+        options: defaults.solver,
         metrics: metrics::Metrics::register(context),
     };
     let election = Arc::new(Election::new(settings, &args.lease, args.peer_address.as_ref()));

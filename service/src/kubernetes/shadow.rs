@@ -50,10 +50,10 @@ struct Choice {
     reason: Option<String>,
 }
 
-pub fn start(api: &Api, context: &Context) -> Router {
+pub fn start(api: &Api, options: swarmfit_solver::Options, context: &Context) -> Router {
     let shadow = Arc::new(Mutex::new(Shadow {
-        real: Ledger::new(None, Duration::ZERO),
-        own: Ledger::new(None, Duration::ZERO),
+        real: Ledger::new(None, Duration::ZERO, Default::default()),
+        own: Ledger::new(None, Duration::ZERO, options),
         adopted: HashSet::new(),
         latest: VecDeque::new(),
         logged: HashMap::new(),

@@ -26,6 +26,7 @@ pub use self::survey::{GpuUse, NodeUse, Survey};
 pub use self::view::View;
 pub use self::waiting::Waiter;
 use self::waiting::Waiting;
+use crate::formats::OptionSet;
 pub use crate::formats::cluster::*;
 use crate::model::limits::{MAX_JOBS, MAX_TIME_MS};
 use crate::model::{Node, quoted, too_many};
@@ -56,6 +57,16 @@ impl Cluster {
         ledger.edits = Vec::new();
         ledger.view().problem()?;
         Ok(Self { ledger, ..Self::default() })
+    }
+
+    /// Takes the server's options where its own say nothing. That is not stored, so a restart may bring others.
+    pub fn inherit(&mut self, defaults: &OptionSet) -> Result<()> {
+        if !defaults.given.is_empty() {
+            self.ledger.set_settings(Arc::new(Settings::from_json_over(self.settings().to_json(), defaults)?));
+            self.ledger.edits.pop();
+            self.live = None;
+        }
+        Ok(())
     }
 
     /// The changes since the last call.

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{Booking, Cluster, Seat, View};
+use super::{Booking, Cluster, Seat, Settings, View};
 use crate::backend::Backend;
+use crate::formats::override_preemption;
 use crate::model::{Action, Defragment, Job, Node, Outcome, Placement, Plan, Reason, Rules, Running, quoted};
 use crate::schedule::{Live, Round};
 use crate::{InputError, Options, Result, Solver};
@@ -16,13 +17,29 @@ pub enum Mode {
     Commit,
 }
 
-/// What a batch may do to running jobs.
+/// What a batch may do to running jobs. Where it says nothing, the cluster's options hold.
 #[derive(Debug, Clone, Default)]
 pub struct Disruption {
-    pub preempt: bool,
-    pub preempt_equal: bool,
+    pub preempt: Option<bool>,
+    pub preempt_equal: Option<bool>,
     pub defragment: Option<Defragment>,
     pub max_moves: Option<u32>,
+    /// Of options that have no effect.
+    pub warnings: Vec<String>,
+}
+
+impl Disruption {
+    /// `preempt` and `preempt_equal`.
+    fn preemption(&self, settings: &Settings) -> (bool, bool) {
+        let Rules { preempt, preempt_equal, .. } = settings.defaults.solver.rules;
+        let mut rules = Rules { preempt, preempt_equal, ..Rules::default() };
+        override_preemption(&mut rules, self.preempt, self.preempt_equal);
+        (rules.preempt, rules.preempt_equal)
+    }
+
+    fn may_evict(&self, settings: &Settings) -> bool {
+        self.preemption(settings) != (false, false)
+    }
 }
 
 /// What became of a batch.
@@ -50,7 +67,7 @@ pub struct NamedStep {
 impl Cluster {
     /// Whether placing this batch costs no more than its own search.
     pub fn places_at_once(&self, jobs: &[Booking], disruption: &Disruption) -> bool {
-        let may_evict = disruption.preempt || disruption.preempt_equal;
+        let may_evict = disruption.may_evict(self.settings());
         self.live.as_ref().is_some_and(|live| !live.is_cluttered())
             && !may_evict
             && !self.involves_others(jobs, disruption)
@@ -69,6 +86,7 @@ impl Cluster {
         let rules = &self.settings().options.rules;
         batch.decision.warnings.extend(rules.unlisted_teams(jobs.iter().map(|booking| &booking.job)));
         batch.decision.warnings.extend(rules.profiles.review(jobs.iter().map(|booking| &booking.job)));
+        batch.decision.warnings.extend_from_slice(&disruption.warnings);
         self.atomically(|cluster| {
             for number in held {
                 let booking = if batch.keeps {
@@ -140,6 +158,7 @@ impl Cluster {
         if self.involves_others(jobs, disruption) {
             return Ok(None);
         }
+        let may_evict = disruption.may_evict(self.settings());
         let live = self.live(now_ms)?;
         let round = match live.decide(&Vec::from_iter(jobs.iter().map(|booking| &booking.job)), now_ms) {
             Ok(round) => round,
@@ -149,7 +168,7 @@ impl Cluster {
             }
         };
         let all_start = round.outcomes.iter().all(|outcome| matches!(outcome, Outcome::Placed(_)));
-        if all_start || !(disruption.preempt || disruption.preempt_equal) {
+        if all_start || !may_evict {
             return Ok(Some(round));
         }
         live.settle(round, |_| None);
@@ -198,8 +217,8 @@ impl Cluster {
     fn place_among_others(&mut self, mut jobs: Vec<Booking>, disruption: &Disruption, batch: &mut Batch) -> Result<()> {
         let view = self.view();
         let problem = view.with(jobs.iter().map(|booking| booking.job.clone()).collect())?;
-        let (settings, Disruption { preempt, preempt_equal, defragment, max_moves }) =
-            (&view.settings, disruption.clone());
+        let (settings, Disruption { defragment, max_moves, .. }) = (&view.settings, disruption.clone());
+        let (preempt, preempt_equal) = disruption.preemption(settings);
         let rules = &settings.options.rules;
         let max_moves = max_moves.unwrap_or(rules.max_moves);
         let rules =

@@ -5,16 +5,21 @@ use std::sync::Arc;
 
 use serde_json::value::RawValue;
 
+use crate::formats::OptionSet;
 use crate::{Options, Parameters, Policy};
 
 /// How a cluster places jobs.
 #[derive(Debug, Clone, Default)]
 pub struct Settings {
-    /// The policy, the rules, and the budget of a retuning.
+    /// The policy, the rules, and the budget of a retuning. Evictions are off here, since each batch decides on them.
     pub options: Options,
     /// Whether the predictor fills in missing durations.
     pub predict: bool,
     pub parameters: Option<Arc<Parameters>>,
+    /// What its requests inherit.
+    pub defaults: OptionSet,
+    /// Of options that were given and have no effect.
+    pub warnings: Vec<String>,
     /// The options as they were given, which is how they are stored.
     pub(crate) given: BTreeMap<String, Box<RawValue>>,
 }

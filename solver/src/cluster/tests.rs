@@ -82,7 +82,7 @@ fn records_and_snapshots_lose_nothing_and_edits_can_be_taken_back() {
             (terms.preemptible, terms.movable, terms.min_workers) = (rng.bool(), rng.bool(), rng.bool().then_some(1));
         }
         place(&mut cluster, &jobs[..20], Mode::Hold { for_ms: 1500 }, &Disruption::default());
-        place(&mut cluster, &jobs[20..], Mode::Commit, &Disruption { preempt: true, ..Disruption::default() });
+        place(&mut cluster, &jobs[20..], Mode::Commit, &Disruption { preempt: Some(true), ..Disruption::default() });
 
         for (_, booking) in &cluster.view().jobs {
             let mut bytes = Vec::new();
@@ -120,7 +120,7 @@ fn an_urgent_job_evicts_one_worker_of_an_elastic_one_and_only_when_allowed() {
     place(&mut cluster, &[elastic], Mode::Commit, &Disruption::default());
     assert_eq!(place(&mut cluster, &[urgent.clone()], Mode::Commit, &Disruption::default()).unplaced.len(), 1);
 
-    let preempt = Disruption { preempt: true, ..Disruption::default() };
+    let preempt = Disruption { preempt: Some(true), ..Disruption::default() };
     let steps = place(&mut cluster, &[urgent], Mode::Commit, &preempt).steps;
     let steps: Vec<_> = steps.iter().map(|step| (step.action, step.job.as_str(), step.for_job.as_deref())).collect();
     assert_eq!(steps, [(Action::Evict, "elastic", Some("urgent")), (Action::Start, "urgent", None)]);

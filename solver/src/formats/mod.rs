@@ -24,8 +24,10 @@ mod kernels;
 #[doc(hidden)]
 pub mod kubernetes;
 mod lists;
+mod members;
 mod nodes;
 mod notes;
+mod option_set;
 mod pipeline;
 mod plan;
 pub(crate) mod quantity;
@@ -50,6 +52,7 @@ mod terms;
 mod tests;
 pub(crate) mod time;
 mod trace;
+mod unused_options;
 
 pub use answer::{write_csv, write_json};
 pub use answer_rows::{read_answer, read_plan};
@@ -63,10 +66,14 @@ pub(crate) use imported::{Scheduler, Snapshot, fold_into_nodes, read_snapshot};
 pub use interference::{CounterOptions, read_counters, read_pairs, read_profiles, write_profiles};
 pub use iterations::{parse_cpu_milli, read_iteration_log};
 pub use kernels::read_kernels;
+#[doc(hidden)]
+pub use option_set::OptionSet;
 pub use plan::{write_plan_csv, write_plan_json};
 pub use quantity::parse_duration;
 pub use query::{QueryRequest, write_query_csv, write_query_json, write_query_json_about};
 pub use request::Request;
+#[doc(hidden)]
+pub use rules::override_preemption;
 pub use rules::parse_speed;
 pub(crate) use slurm::PART_MARK;
 pub use stretches::write_stretches_csv;
@@ -76,3 +83,5 @@ pub use trace::{
     PredictionRequest, Simulation, Trace, TraceOptions, read_replay, read_simulation, read_submissions, read_trace,
     read_tuning, write_backtest_csv, write_predictions_csv, write_predictions_json, write_submissions_csv,
 };
+#[doc(hidden)]
+pub use unused_options::Consumer;

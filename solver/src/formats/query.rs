@@ -1,7 +1,6 @@
 //! Bulk queries: the request, and the answer as CSV or JSON.
 
 use std::io::{self, Write};
-use std::str::FromStr;
 
 use serde::Serialize;
 
@@ -9,9 +8,11 @@ use super::answer::{Sequence, UnplacedJob, gpu_uuids, indices_cell, reason_cell,
 use super::jobs::JOBS;
 use super::json::Json;
 use super::lists::{self, Origin};
-use super::request::{read_document, scalar, whole_number};
+use super::option_set::OptionSet;
+use super::request::read_document;
 use super::source::Source;
 use super::spreadsheet::as_text;
+use super::unused_options::Consumer;
 use crate::model::{Fault, Job, List, Node, Problem};
 use crate::query::{Answer, Answers, Candidate, Options};
 use crate::{InputError, Result};
@@ -24,20 +25,27 @@ pub struct QueryRequest {
     pub problem: Problem,
     /// How to query.
     pub options: Options,
+    /// Such as an option that a query has no use for.
+    pub warnings: Vec<String>,
 }
 
 impl QueryRequest {
     /// Reads a request from UTF-8.
     pub fn from_json(bytes: Vec<u8>) -> Result<Self> {
+        Self::from_json_over(bytes, &OptionSet::default())
+    }
+
+    /// The same, with `defaults` for the options that it leaves out.
+    #[doc(hidden)]
+    pub fn from_json_over(bytes: Vec<u8>, defaults: &OptionSet) -> Result<Self> {
         read_document(bytes, |nodes, jobs, options| {
-            let problem = lists::problem(nodes, jobs, None, &mut Vec::new())?;
-            Ok(Self { problem, options: options.map(read_options).transpose()?.unwrap_or_default() })
+            Self::new(lists::problem(nodes, jobs, None, &mut Vec::new())?, options, defaults)
         })
     }
 
     /// Reads `{"jobs": [...], "options": {...}}`, about a cluster that is kept elsewhere. The problem has no nodes.
     #[doc(hidden)]
-    pub fn without_nodes(bytes: Vec<u8>) -> Result<Self> {
+    pub fn without_nodes(bytes: Vec<u8>, defaults: &OptionSet) -> Result<Self> {
         let source = Source::from_request(bytes)?;
         let document = Json::parse(&source)?;
         let [jobs, options] = document.members(["jobs", "options"])?;
@@ -48,20 +56,14 @@ impl QueryRequest {
             return Err(list.locate(&JOBS, Fault { list: List::Jobs, index, field: "node", error }));
         }
         let problem = Problem::checked(Vec::new(), jobs).map_err(|fault| list.locate(&JOBS, *fault))?;
-        Ok(Self { problem, options: options.map(read_options).transpose()?.unwrap_or_default() })
+        Self::new(problem, options, defaults)
     }
-}
 
-fn read_options(object: Json<'_>) -> Result<Options> {
-    let [k, mode, backend, profiles] = object.members(["k", "mode", "backend", "profiles"])?;
-    let options = Options {
-        k: scalar(k, whole_number)?.unwrap_or(Options::default().k),
-        mode: scalar(mode, FromStr::from_str)?.unwrap_or_default(),
-        backend: scalar(backend, FromStr::from_str)?.unwrap_or_default(),
-        profiles: profiles.map(super::interference::profiles).transpose()?.unwrap_or_default(),
-    };
-    options.validate().map_err(|error| object.error(error))?;
-    Ok(options)
+    fn new(problem: Problem, options: Option<Json<'_>>, defaults: &OptionSet) -> Result<Self> {
+        let mut set = defaults.overridden_by(options)?;
+        let warnings = set.restrict_to(Consumer::Query);
+        Ok(Self { problem, options: set.into_query(), warnings })
+    }
 }
 
 /// Writes a row for each candidate of each job that fits, and one for each job that does not.

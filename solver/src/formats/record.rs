@@ -39,7 +39,9 @@ pub(super) fn for_each_record(
         let [nodes, jobs, options] = list.members(DOCUMENT_MEMBERS)?;
         let (name, member) = if schema.list == "nodes" { ("nodes", nodes) } else { ("jobs", jobs) };
         list = member.ok_or_else(|| list.missing(name))?;
-        warnings.extend(options.map(|_| source.warning("options are read only over HTTP; give them as flags")));
+        warnings.extend(
+            options.map(|_| source.warning("options are read only over HTTP; give them as flags, or in a policy file")),
+        );
     }
     for_each_object(list, schema, visit)?;
     Ok(warnings)

@@ -1,32 +1,17 @@
 //! A whole request in one JSON document.
 
-use std::str::FromStr;
+use std::sync::Arc;
 
 use super::forecast::Forecast;
 use super::json::Json;
 use super::lists::{self, Origin};
-use super::quantity::{self, Notation, Rounding, Unit, parse_duration};
-use super::record::{DOCUMENT_MEMBERS, parse_flag};
-use super::rules::{RULE_OPTIONS, read_rules};
+use super::option_set::OptionSet;
+use super::record::DOCUMENT_MEMBERS;
 use super::source::Source;
+use super::unused_options::Consumer;
 use crate::model::{Job, Problem};
 use crate::predict::Predictor;
 use crate::{InputError, Options, Parameters, Result};
-
-pub(super) const SOLVER_OPTIONS: &[&str] = &[
-    "policy",
-    "backend",
-    "seed",
-    "particles",
-    "steps",
-    "refine",
-    "time_limit",
-    "window",
-    "history",
-    "parameters",
-    "return_parameters",
-    "predict",
-];
 
 /// The document `{"nodes": [...], "jobs": [...], "options": {...}}`.
 #[derive(Debug, Clone)]
@@ -49,74 +34,39 @@ pub struct Request {
 impl Request {
     /// Reads a request from UTF-8. If it has the option `predict`, `model` fills in the durations that it lacks.
     pub fn from_json(bytes: Vec<u8>, model: Option<&Predictor>) -> Result<Self> {
+        Self::from_json_over(bytes, model, &OptionSet::default())
+    }
+
+    /// The same, with `defaults` for the options that it leaves out.
+    #[doc(hidden)]
+    pub fn from_json_over(bytes: Vec<u8>, model: Option<&Predictor>, defaults: &OptionSet) -> Result<Self> {
         read_document(bytes, |nodes, jobs, object| {
-            let members = Members::of(object, &[SOLVER_OPTIONS, RULE_OPTIONS].concat())?;
+            let mut set = defaults.overridden_by(object)?;
+            let mut warnings = set.restrict_to(Consumer::Request);
+            if set.predict && model.is_none() {
+                warnings.push("the server has no model, so no duration is predicted".into());
+            }
+            let rules = &set.solver.rules;
+            let forecast = model.filter(|_| set.predict).map(|model| Forecast { model, now_ms: rules.now_ms });
+            let problem = lists::problem(nodes, jobs, forecast, &mut warnings)?;
             let in_options = |error: InputError| match object {
                 Some(object) => object.error(error),
                 None => error.into(),
             };
-            let options = read_options(&members)?;
-            options.validate().map_err(in_options)?;
-            let mut warnings = Vec::new();
-            let predict = members.scalar("predict", parse_flag)?.unwrap_or_default();
-            if predict && model.is_none() {
-                warnings.push("the server has no model, so no duration is predicted".into());
-            }
-            let forecast = model.filter(|_| predict).map(|model| Forecast { model, now_ms: options.rules.now_ms });
-            let problem = lists::problem(nodes, jobs, forecast, &mut warnings)?;
-            warnings.extend(options.rules.review(problem.nodes(), problem.jobs().iter()).map_err(in_options)?);
-            let history = members.get("history").map(|list| Origin::Member(list).history(&mut warnings));
-            let parameters = |saved: Json<'_>| Parameters::from_json(saved.raw).map_err(|error| saved.error(error));
-            Ok(Self {
-                problem,
-                options,
-                history: history.transpose()?.unwrap_or_default(),
-                parameters: members.get("parameters").map(parameters).transpose()?,
-                return_parameters: members.scalar("return_parameters", parse_flag)?.unwrap_or_default(),
-                warnings,
-            })
+            warnings.extend(rules.review(problem.nodes(), problem.jobs().iter()).map_err(in_options)?);
+            Ok(Self::new(problem, set, warnings))
         })
     }
-}
 
-pub(super) fn read_options(members: &Members<'_>) -> Result<Options> {
-    Ok(Options {
-        policy: members.scalar("policy", FromStr::from_str)?.unwrap_or_default(),
-        backend: members.scalar("backend", FromStr::from_str)?.unwrap_or_default(),
-        seed: members.scalar("seed", whole_number)?.unwrap_or_default(),
-        particles: members.scalar("particles", whole_number)?,
-        steps: members.scalar("steps", whole_number)?,
-        refine: members.scalar("refine", whole_number)?.unwrap_or_default(),
-        time_limit: members.scalar("time_limit", parse_duration)?,
-        window: members.scalar("window", whole_number)?,
-        rules: read_rules(members)?,
-    })
-}
-
-/// The members of an object that has too many names to take apart by position.
-pub(super) struct Members<'a>(Vec<(&'static str, Json<'a>)>);
-
-impl<'a> Members<'a> {
-    pub fn of(object: Option<Json<'a>>, names: &[&'static str]) -> Result<Self> {
-        let mut members = Vec::new();
-        if let Some(object) = object {
-            object.for_each_member(names, |index, value| members.push((names[index], value)))?;
+    pub(super) fn new(problem: Problem, set: OptionSet, warnings: Vec<String>) -> Self {
+        Self {
+            problem,
+            options: set.solver,
+            history: Arc::unwrap_or_clone(set.history),
+            parameters: set.parameters.map(Arc::unwrap_or_clone),
+            return_parameters: set.return_parameters,
+            warnings,
         }
-        Ok(Self(members))
-    }
-
-    /// These, and the others where these have none.
-    pub fn or(mut self, others: Self) -> Self {
-        self.0.extend(others.0);
-        self
-    }
-
-    pub fn get(&self, name: &str) -> Option<Json<'a>> {
-        self.0.iter().find(|member| member.0 == name).map(|member| member.1)
-    }
-
-    pub fn scalar<T>(&self, name: &str, parse: fn(&str) -> Result<T, InputError>) -> Result<Option<T>> {
-        scalar(self.get(name), parse)
     }
 }
 
@@ -131,14 +81,4 @@ pub(super) fn read_document<T>(
     let nodes = Origin::Member(nodes.ok_or_else(|| document.missing("nodes"))?);
     let jobs = Origin::Member(jobs.ok_or_else(|| document.missing("jobs"))?);
     read(nodes, jobs, options)
-}
-
-pub(super) fn scalar<T>(value: Option<Json<'_>>, parse: fn(&str) -> Result<T, InputError>) -> Result<Option<T>> {
-    value.map(|value| value.scalar(parse)).transpose()
-}
-
-pub(super) fn whole_number<T: TryFrom<u64>>(text: &str) -> Result<T, InputError> {
-    let number = quantity::parse(text, Unit::Count, Rounding::Up, Notation::Strict)?;
-    T::try_from(number)
-        .map_err(|_| InputError::new("invalid_option", format!("{number} is too large"), "give a smaller number"))
 }

@@ -4,30 +4,13 @@ use std::collections::BTreeMap;
 
 use super::json::Json;
 use super::lists::Origin;
+use super::members::{Members, whole_number};
 use super::quantity::{self, Notation, Rounding, Unit};
 use super::record::parse_flag;
-use super::request::{Members, whole_number};
 use super::time::{parse_duration_ms, parse_time_ms};
 use crate::model::limits::MAX_SPEEDS;
 use crate::model::{Defragment, Rules, quoted};
 use crate::{InputError, Result};
-
-pub(super) const RULE_OPTIONS: &[&str] = &[
-    "teams",
-    "speeds",
-    "fragmentation_weight",
-    "preempt",
-    "preempt_equal",
-    "cooldown",
-    "patience",
-    "checkpoint",
-    "restart",
-    "max_moves",
-    "now",
-    "make_room_for",
-    "free_nodes",
-    "profiles",
-];
 
 /// Reads `MODEL=FACTOR` to the model, and its speed in thousandths.
 pub fn parse_speed(text: &str) -> Result<(String, u32), InputError> {
@@ -43,25 +26,33 @@ fn speed_milli(text: &str) -> Result<u32, InputError> {
     Ok(u32::try_from(milli).unwrap_or(u32::MAX))
 }
 
-pub(super) fn read_rules(options: &Members<'_>) -> Result<Rules> {
-    let default = Rules::default();
-    let duration_ms = |name, default_ms| options.scalar(name, parse_duration_ms).map(|ms| ms.unwrap_or(default_ms));
-    let teams = options.get("teams").map(|list| Origin::Member(list).teams(&mut Vec::new()));
-    Ok(Rules {
-        now_ms: options.scalar("now", parse_time_ms)?,
-        teams: teams.transpose()?.unwrap_or_default(),
-        speeds_milli: options.get("speeds").map(speeds).transpose()?.unwrap_or_default(),
-        fragmentation_weight_ms: duration_ms("fragmentation_weight", default.fragmentation_weight_ms)?,
-        preempt: options.scalar("preempt", parse_flag)?.unwrap_or_default(),
-        preempt_equal: options.scalar("preempt_equal", parse_flag)?.unwrap_or_default(),
-        cooldown_ms: duration_ms("cooldown", default.cooldown_ms)?,
-        patience_ms: duration_ms("patience", default.patience_ms)?,
-        checkpoint_ms: duration_ms("checkpoint", default.checkpoint_ms)?,
-        restart_ms: duration_ms("restart", default.restart_ms)?,
-        defragment: defragment(options)?,
-        max_moves: options.scalar("max_moves", whole_number)?.unwrap_or(default.max_moves),
-        profiles: options.get("profiles").map(super::interference::profiles).transpose()?.unwrap_or_default(),
-    })
+/// Sets the rules that are among the options.
+pub(super) fn read_rules(options: &Members<'_>, rules: &mut Rules) -> Result<()> {
+    options.update(&mut rules.now_ms, "now", |text| parse_time_ms(text).map(Some))?;
+    if let Some(list) = options.get("teams") {
+        rules.teams = Origin::Member(list).teams(&mut Vec::new())?;
+    }
+    if let Some(object) = options.get("speeds") {
+        rules.speeds_milli = speeds(object)?;
+    }
+    if let Some(document) = options.get("profiles") {
+        rules.profiles = super::interference::profiles(document)?;
+    }
+    override_preemption(rules, options.scalar("preempt", parse_flag)?, options.scalar("preempt_equal", parse_flag)?);
+    options.update(&mut rules.fragmentation_weight_ms, "fragmentation_weight", parse_duration_ms)?;
+    options.update(&mut rules.cooldown_ms, "cooldown", parse_duration_ms)?;
+    options.update(&mut rules.patience_ms, "patience", parse_duration_ms)?;
+    options.update(&mut rules.checkpoint_ms, "checkpoint", parse_duration_ms)?;
+    options.update(&mut rules.restart_ms, "restart", parse_duration_ms)?;
+    rules.defragment = defragment(options)?.or(rules.defragment.take());
+    options.update(&mut rules.max_moves, "max_moves", whole_number)
+}
+
+/// Turning `preempt` off also turns off an inherited `preempt_equal`, which would go on evicting.
+#[doc(hidden)]
+pub fn override_preemption(rules: &mut Rules, preempt: Option<bool>, preempt_equal: Option<bool>) {
+    rules.preempt = preempt.unwrap_or(rules.preempt);
+    rules.preempt_equal = preempt_equal.unwrap_or(rules.preempt_equal && preempt != Some(false));
 }
 
 fn speeds(object: Json<'_>) -> Result<BTreeMap<String, u32>> {

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use crate::InputError;
 use crate::backend::Backend;
-use crate::model::{Problem, Profiles};
+use crate::model::{Problem, Profiles, Team, validate_teams};
 use crate::options::by_name;
 
 /// The most nodes listed for one job.
@@ -25,11 +25,19 @@ pub struct Options {
     pub backend: Backend,
     /// The profiles that jobs name. They matter only if some job has a bound on slowdown.
     pub profiles: Profiles,
+    /// The teams whose quotas and limits bound their jobs.
+    pub teams: Vec<Team>,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { k: 3, mode: Mode::default(), backend: Backend::default(), profiles: Profiles::default() }
+        Self {
+            k: 3,
+            mode: Mode::default(),
+            backend: Backend::default(),
+            profiles: Profiles::default(),
+            teams: Vec::new(),
+        }
     }
 }
 
@@ -37,6 +45,7 @@ impl Options {
     /// Refuses settings that are out of range.
     pub fn validate(&self) -> Result<(), InputError> {
         check_k(self.k)?;
+        validate_teams(&self.teams).map_err(|fault| fault.error)?;
         self.profiles.validate()
     }
 

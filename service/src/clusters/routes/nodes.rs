@@ -27,7 +27,7 @@ pub(super) async fn put(call: Call, body: JsonBody) -> Outcome {
         |_, bytes| read_node_list(bytes),
         |call, transaction, nodes| {
             transaction.contents.cluster.put_nodes(nodes).map_err(refusal)?;
-            outline_with_warnings(call, transaction)
+            outline_with_warnings(call, transaction, Vec::new())
         },
     )
     .await

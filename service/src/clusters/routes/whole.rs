@@ -33,15 +33,17 @@ pub(super) async fn list(State(Shared(app)): State<Shared>) -> Result<Json<Clust
 pub(super) async fn put(call: Call, body: JsonBody) -> Outcome {
     let read = |call: &Call, bytes| Description::from_json(bytes, call.app.registry.attributes());
     call.change(Intent::Put, body, read, |call, transaction, description| {
+        let warnings = description.settings.as_ref().map(|settings| settings.warnings.clone()).unwrap_or_default();
         transaction.contents.cluster.replace(description, transaction.now_ms).map_err(refusal)?;
-        outline_with_warnings(call, transaction)
+        transaction.contents.cluster.inherit(&call.app.context.defaults)?;
+        outline_with_warnings(call, transaction, warnings)
     })
     .await
 }
 
 /// Compiles the scheduler too, so that the next placement does not have to.
-pub(super) fn outline_with_warnings(call: &Call, transaction: &mut Transaction) -> Outcome {
-    let warnings = transaction.contents.cluster.warm_up(transaction.now_ms)?;
+pub(super) fn outline_with_warnings(call: &Call, transaction: &mut Transaction, mut warnings: Vec<String>) -> Outcome {
+    warnings.extend(transaction.contents.cluster.warm_up(transaction.now_ms)?);
     transaction
         .reply(&Outline { warnings, ..Outline::new(&call.name, &transaction.contents.cluster, transaction.version()) })
 }

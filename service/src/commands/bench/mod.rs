@@ -9,7 +9,6 @@ mod text;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use swarmfit_solver::InputError;
 use swarmfit_solver::backend::Backend;
 use swarmfit_solver::bench::{self, Operation, Plan, Report};
 use swarmfit_solver::formats::{self, OutputFile};
@@ -47,17 +46,12 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result {
     let page = args.html.as_deref().map(|path| OutputFile::new(path, &[])).transpose()?;
-    let page_is_printed = page.as_ref().is_some_and(OutputFile::is_standard_output);
-    if page_is_printed && args.json {
-        let cause = "standard output has room for only one of --html and --json";
-        return Err(InputError::new("invalid_option", cause, "name a file").into());
-    }
+    printing::require_one_output(&page, args.json, "--html and --json")?;
     let report = measure(args)?;
     if args.json {
         printing::json(serde_json::json!(report))?;
     } else {
-        let print = if page_is_printed { terminal::note } else { terminal::say };
-        text::lines(&report).iter().for_each(|line| print(line));
+        printing::summary(&page, &text::lines(&report));
     }
     if !(args.quick || args.no_save) {
         match bench::save(&report) {

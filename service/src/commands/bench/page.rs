@@ -1,47 +1,43 @@
 //! The report as one page with no script, which fetches nothing.
 
+use maud::{Markup, html};
 use swarmfit_solver::backend::Backend;
-use swarmfit_solver::bench::{Figure, Kernel, Report, Spread};
+use swarmfit_solver::bench::{Device, Figure, Kernel, Report, Spread};
 
 use super::cells::{self, Table};
 use crate::commands::page::axis::Axis;
 use crate::commands::page::chart::{Series, chart};
-use crate::commands::page::markup::{table, text};
+use crate::commands::page::markup::{plain, plain_row, table};
 use crate::commands::page::{frame, section};
 use crate::commands::words::grouped;
 
 const CHART_HEIGHT: f64 = 300.0;
 
 pub fn page(report: &Report) -> String {
-    let mut sections = vec![section("Hardware", "", &hardware(report))];
+    let mut sections = vec![section("Hardware", "", hardware(report))];
     for kernel in &report.kernels {
-        let findings: String =
-            cells::findings(report, kernel).iter().map(|one| format!("<p>{}</p>", text(one))).collect();
-        let body = [times_chart(report, kernel), figures(cells::times(report, kernel)), findings].concat();
-        sections.push(section(&format!("Kernel: {}", kernel.kernel), &text(&kernel.setting), &body));
+        let body = html! {
+            (times_chart(report, kernel))
+            (figures(cells::times(report, kernel)))
+            @for finding in cells::findings(report, kernel) { p { (finding) } }
+        };
+        sections.push(section(&format!("Kernel: {}", kernel.kernel), &kernel.setting, body));
     }
     if !report.allocation.is_empty() {
-        let body = allocation_chart(report) + &figures(cells::allocations(report));
-        sections.push(section(cells::ALLOCATION_TITLE, "One solve of the swarm's queue under each time limit.", &body));
+        let body = html! { (allocation_chart(report)) (figures(cells::allocations(report))) };
+        sections.push(section(cells::ALLOCATION_TITLE, "One solve of the swarm's queue under each time limit.", body));
     }
     let verdict = cells::verdict_on_auto(report).unwrap_or_default();
     frame("Benchmark", &format!("swarmfit {}. {} {verdict}", report.host.build, cells::METHOD), &sections)
 }
 
-fn hardware(report: &Report) -> String {
-    let rows = report.devices.iter().map(|device| {
-        format!("<th scope=\"row\">{}</th><td>{}</td>", device.backend, text(&cells::hardware(report, device)))
-    });
-    table("words", ["back end", "device"].map(String::from), rows)
+fn hardware(report: &Report) -> Markup {
+    let row = |device: &Device| plain_row(&[device.backend.to_string(), cells::hardware(report, device)], 2);
+    table("words", ["back end", "device"].map(plain), report.devices.iter().map(row))
 }
 
-fn figures(Table { titles, rows }: Table) -> String {
-    let row = |cells: &Vec<String>| {
-        let cell = |column: usize| text(cells.get(column).map_or("", String::as_str));
-        let rest: String = (1..titles.len()).map(|column| format!("<td>{}</td>", cell(column))).collect();
-        format!("<th scope=\"row\">{}</th>{rest}", cell(0))
-    };
-    table("figures", titles.iter().map(|title| text(title)), rows.iter().map(row))
+fn figures(Table { titles, rows }: Table) -> Markup {
+    table("figures", titles.iter().map(plain), rows.iter().map(|row| plain_row(row, titles.len())))
 }
 
 /// A back end has one colour throughout the page.
@@ -50,7 +46,7 @@ fn series(report: &Report, backend: Backend, points: Vec<(f64, f64)>) -> Series 
     Series { class: format!("c{colour}"), label: cells::label(report, backend), points, has_dots: true }
 }
 
-fn times_chart(report: &Report, kernel: &Kernel) -> String {
+fn times_chart(report: &Report, kernel: &Kernel) -> Markup {
     let mut lines = Vec::new();
     for backend in cells::backends(report) {
         let line = |spread: fn(&Figure) -> Option<Spread>| {
@@ -71,7 +67,7 @@ fn times_chart(report: &Report, kernel: &Kernel) -> String {
     chart(&title, &lines, [&sizes, &Axis::decades(points().map(|point| point.1), round_time)], CHART_HEIGHT)
 }
 
-fn allocation_chart(report: &Report) -> String {
+fn allocation_chart(report: &Report) -> Markup {
     let all = || report.allocation.iter();
     let line = |backend| {
         let own = all().filter(|one| one.backend == backend);

@@ -1,6 +1,6 @@
 //! `swarmfit interference`.
 
-mod library;
+mod profile_file;
 
 use std::path::{Path, PathBuf};
 
@@ -9,13 +9,13 @@ use swarmfit_solver::formats::{self, CounterOptions, OutputFile};
 use swarmfit_solver::interference::{self, Pair};
 use swarmfit_solver::model::{Profiles, Sharing};
 
-pub use self::library::Library;
+pub use self::profile_file::ProfileFile;
 use super::printing;
 use crate::failure::{Result, written};
 use crate::terminal;
 
 /// Stands for a job with no profile.
-const STRANGER: &str = "?";
+const NO_PROFILE: &str = "?";
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -86,12 +86,12 @@ impl Command {
 }
 
 fn import(args: &Import) -> Result {
-    let library = Library::open(&args.out, &[&args.counters])?;
+    let profile_file = ProfileFile::open(&args.out, &[&args.counters])?;
     let mut options = CounterOptions::default();
     (options.name, options.multiprocessors) = (args.name.as_ref().map(|name| name.trim().to_owned()), args.sms);
     let profiles = formats::read_counters(&args.counters, &options)?;
     terminal::warn(&profiles.warnings);
-    library.add(profiles.value)
+    profile_file.add(profiles.value)
 }
 
 fn fit(args: &Fit) -> Result {
@@ -130,7 +130,7 @@ fn fit(args: &Fit) -> Result {
 fn predict(args: &Predict) -> Result {
     let profiles = formats::read_profiles(&args.profiles)?;
     let group: Vec<Option<&str>> =
-        args.group.iter().map(|name| Some(name.trim()).filter(|&name| name != STRANGER)).collect();
+        args.group.iter().map(|name| Some(name.trim()).filter(|&name| name != NO_PROFILE)).collect();
     if let Some(name) = group.iter().flatten().find(|&&name| !profiles.by_name.contains_key(name)) {
         let (cause, remedy) =
             (format!("there is no profile {name:?}"), "name one of the file's, or ? for a job with none");

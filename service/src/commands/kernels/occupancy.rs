@@ -3,7 +3,7 @@
 use serde_json::json;
 use swarmfit_solver::staircase::BlockShape;
 
-use super::GpuFlags;
+use super::flags::GpuFlags;
 use crate::commands::printing;
 use crate::failure::Result;
 use crate::terminal;

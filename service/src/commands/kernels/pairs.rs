@@ -3,7 +3,8 @@
 use serde_json::json;
 use swarmfit_solver::staircase::{self, BlockPolicy, Figures};
 
-use super::{FIGURE_TITLES, KernelFiles, figure_cells, figures_as_json};
+use super::figures::{FIGURE_TITLES, figure_cells, figures_as_json};
+use super::flags::KernelFiles;
 use crate::commands::printing;
 use crate::commands::words::counted;
 use crate::failure::Result;

@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 use serde_json::{Value, json};
 use swarmfit_solver::staircase::{Kernel, RunTime};
 
-use super::KernelFiles;
+use super::flags::KernelFiles;
 use crate::commands::printing;
 use crate::failure::Result;
 use crate::terminal;

@@ -5,9 +5,11 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 use swarmfit_solver::InputError;
 use swarmfit_solver::formats::{self, OutputFile};
-use swarmfit_solver::staircase::{self, BlockPolicy, Kernel, Launch, Schedule};
+use swarmfit_solver::staircase::{self, BlockPolicy, Kernel, Launch};
 
-use super::{FIGURE_TITLES, KernelFiles, figure_cells, figures_as_json, timeline};
+use super::figures::{FIGURE_TITLES, Run, cells, figures_as_json, launch_name};
+use super::flags::KernelFiles;
+use super::timeline;
 use crate::commands::printing::{self, names};
 use crate::failure::{Result, written};
 
@@ -29,16 +31,10 @@ pub struct Args {
     json: bool,
 }
 
-/// One policy's schedule.
-pub type Run = (BlockPolicy, Schedule);
-
 pub fn run(args: &Args) -> Result {
     let page = args.report.as_deref().map(|path| OutputFile::new(path, &[&args.files.kernels, &args.files.blocks]));
     let page = page.transpose()?;
-    if args.json && page.as_ref().is_some_and(OutputFile::is_standard_output) {
-        let cause = "standard output has room for only one of --report and --json";
-        return Err(InputError::new("invalid_option", cause, "name a file").into());
-    }
+    printing::require_one_output(&page, args.json, "--report and --json")?;
     let kernels = args.files.read()?;
     let launches: Vec<Launch> = match args.launch.as_slice() {
         [] => kernels.iter().map(|kernel| Launch::new(kernel, 1, 0)).collect(),
@@ -59,17 +55,6 @@ pub fn run(args: &Args) -> Result {
     let titles: Vec<&str> = FIGURE_TITLES.into_iter().chain(names.iter().map(String::as_str)).collect();
     printing::summary(&page, &printing::table(&titles, runs.iter().map(cells)));
     Ok(())
-}
-
-/// The figures, and then each launch's slowdown.
-pub fn cells((policy, schedule): &Run) -> Vec<String> {
-    let slowdowns = schedule.slowdowns.iter().map(|slowdown| format!("{slowdown:.2}x"));
-    figure_cells(*policy, schedule.figures).into_iter().chain(slowdowns).collect()
-}
-
-pub fn launch_name(launch: &Launch) -> String {
-    let length = if launch.length > 1 { format!(":{}", launch.length) } else { String::new() };
-    format!("{}{length}", launch.kernel.name())
 }
 
 /// A kernel's own name may hold the marks, as in `ns::saxpy`.

@@ -1,13 +1,11 @@
 //! A page with a timeline for each policy. Blocks are added up in columns, so its size does not follow their count.
 
-use std::fmt::Write;
-
+use maud::{Markup, html};
 use swarmfit_solver::staircase::{self, GpuLimits, Launch, Span};
 
-use super::schedule::{Run, cells, launch_name};
-use super::{FIGURE_TITLES, label};
+use super::figures::{FIGURE_TITLES, Run, cells, label, launch_name};
 use crate::commands::page::axis::{Axis, PAGE_WIDTH};
-use crate::commands::page::markup::{drawing, name, short_text, table};
+use crate::commands::page::markup::{drawing, label_at, name, plain, plain_row, shortened, table};
 use crate::commands::page::{frame, section};
 use crate::failure::Result;
 
@@ -25,31 +23,28 @@ pub fn page(launches: &[Launch], runs: &[Run], gpu: GpuLimits) -> Result<String>
     let axis = Axis::amount(last_us * 1e3 / unit_ns, unit);
     let place = |time_ns: u64| axis.part(time_ns as f64 / unit_ns);
     let charts = runs.iter().map(|run| Ok(chart(launches, run, &residency(launches, run, &place)?, &axis, &place)));
+    let charts: Vec<Markup> = charts.collect::<Result<_>>()?;
     let sections = [
         section(
             "Comparison",
             "A slowdown runs from launch to end, over the time alone. STP adds up 1 / slowdown, ANTT is the mean \
              slowdown, and fairness is the least over the greatest.",
-            &comparison(launches, runs),
+            comparison(launches, runs),
         ),
         section(
             "Timelines",
             "Each line runs from a kernel's launch to its end. The height above it is the blocks that run, as a part \
              of all that the GPU could hold. Its slowdown stands on the right.",
-            &charts.collect::<Result<String>>()?,
+            html! { @for chart in charts { (chart) } },
         ),
     ];
     let setting = format!("On the {} multiprocessors of one {}.", gpu.sms(), gpu.name().to_uppercase());
     Ok(frame("Kernels that share a GPU", &setting, &sections))
 }
 
-fn comparison(launches: &[Launch], runs: &[Run]) -> String {
-    let titles = FIGURE_TITLES.map(String::from).into_iter().chain(launches.iter().map(|one| name(&launch_name(one))));
-    let row = |run: &Run| {
-        let cells = cells(run);
-        format!("<th scope=\"row\">{}</th><td>{}</td>", cells[0], cells[1..].join("</td><td>"))
-    };
-    table("figures", titles, runs.iter().map(row))
+fn comparison(launches: &[Launch], runs: &[Run]) -> Markup {
+    let titles = FIGURE_TITLES.map(plain).into_iter().chain(launches.iter().map(|one| name(&launch_name(one))));
+    table("figures", titles, runs.iter().map(cells).map(|cells| plain_row(&cells, cells.len())))
 }
 
 /// For each launch and column, the mean part of a wave that runs.
@@ -65,30 +60,31 @@ fn residency(launches: &[Launch], run: &Run, place: &dyn Fn(u64) -> f64) -> Resu
     Ok(lanes)
 }
 
-fn chart(launches: &[Launch], run: &Run, lanes: &[[f64; COLUMNS]], axis: &Axis, place: &dyn Fn(u64) -> f64) -> String {
+fn chart(launches: &[Launch], run: &Run, lanes: &[[f64; COLUMNS]], axis: &Axis, place: &dyn Fn(u64) -> f64) -> Markup {
     let (x, bottom) = (|part: f64| LEFT + part * (RIGHT - LEFT), lanes.len() as f64 * (LANE_HEIGHT + LANE_GAP));
-    let mut svg = String::new();
-    for (value, label) in &axis.ticks {
-        let (x, label_y) = (x(axis.part(*value)), bottom + LABELS_HEIGHT / 2.0 + 2.0);
-        let _ = write!(svg, r#"<path class="grid" d="M{x:.1} 0V{bottom}"/>"#);
-        let _ = write!(svg, r#"<text class="middle" x="{x:.1}" y="{label_y}">{label}</text>"#);
-    }
-    for (at, (launch, lane)) in launches.iter().zip(lanes).enumerate() {
+    let lane = |at: usize, launch: &Launch| {
         let base = (at + 1) as f64 * (LANE_HEIGHT + LANE_GAP) - 2.0;
         let step = |(column, part): (usize, &f64)| {
             format!("V{:.1}H{:.0}", base - part * LANE_HEIGHT, x((column + 1) as f64 / COLUMNS as f64))
         };
-        let (steps, y) = (lane.iter().enumerate().map(step).collect::<String>(), base - LANE_HEIGHT / 2.0);
+        let (steps, y) = (lanes[at].iter().enumerate().map(step).collect::<String>(), base - LANE_HEIGHT / 2.0);
         let [from, to] = [launch.arrival_ns, run.1.ends_ns[at]].map(|time_ns| x(place(time_ns)));
-        let (title, slowdown) = (short_text(&launch_name(launch), MAX_LABEL_CHARACTERS), run.1.slowdowns[at]);
-        let _ = write!(svg, "\n<g class=\"c{at}\"><path class=\"area\" d=\"M{LEFT} {base}{steps}V{base}Z\"/>");
-        let _ = write!(svg, r#"<polyline points="{from:.1},{base} {to:.1},{base}"/></g>"#);
-        let _ = write!(svg, r#"<text class="end" x="{}" y="{y}">{title}</text>"#, LEFT - 8.0);
-        let _ = write!(svg, r#"<text class="end" x="{}" y="{y}">{slowdown:.2}x</text>"#, PAGE_WIDTH - 8.0);
-    }
+        html! {
+            g class={ "c" (at) } {
+                path.area d=(format!("M{LEFT} {base}{steps}V{base}Z")) {}
+                polyline points=(format!("{from:.1},{base} {to:.1},{base}")) {}
+            }
+            (label_at("end", [LEFT - 8.0, y], &shortened(&launch_name(launch), MAX_LABEL_CHARACTERS)))
+            (label_at("end", [PAGE_WIDTH - 8.0, y], &format!("{:.2}x", run.1.slowdowns[at])))
+        }
+    };
+    let svg = html! {
+        @for (value, label) in &axis.ticks {
+            path.grid d=(format!("M{:.1} 0V{bottom}", x(axis.part(*value)))) {}
+            (label_at("middle", [x(axis.part(*value)), bottom + LABELS_HEIGHT / 2.0 + 2.0], label))
+        }
+        @for (at, launch) in launches.iter().enumerate() { (lane(at, launch)) }
+    };
     let title = label(run.0);
-    format!(
-        "<figure><figcaption><h3>{title}</h3></figcaption>{}</figure>\n",
-        drawing(&title, bottom + LABELS_HEIGHT, &svg)
-    )
+    html! { figure { figcaption { h3 { (title) } } (drawing(&title, bottom + LABELS_HEIGHT, svg)) } }
 }

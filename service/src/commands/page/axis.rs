@@ -13,10 +13,10 @@ pub struct Axis {
 }
 
 impl Axis {
-    /// Whole numbers, from zero to a round one that is at least `most`.
-    pub fn amount(most: f64, suffix: &str) -> Self {
-        let step = round_step(most / 5.0);
-        let steps = (most / step).ceil().max(1.0);
+    /// Whole numbers, from zero to a round one that is at least `max`.
+    pub fn amount(max: f64, suffix: &str) -> Self {
+        let step = round_step(max / 5.0);
+        let steps = (max / step).ceil().max(1.0);
         let ticks = (0..=steps as u32).map(|index| f64::from(index) * step);
         let ticks = ticks.map(|value| (value, grouped(value) + suffix)).collect();
         Self { low: 0.0, high: steps * step, is_logarithmic: false, ticks }
@@ -32,10 +32,10 @@ impl Axis {
     }
 
     /// Seconds on a logarithmic scale, between round times.
-    pub fn logarithmic_time(least_s: f64, most_s: f64) -> Self {
+    pub fn logarithmic_time(min_s: f64, max_s: f64) -> Self {
         let mut times = ROUND_TIMES.iter().map(|&(time_s, _)| time_s);
-        let low = times.clone().rfind(|&time_s| time_s <= least_s).unwrap_or(ROUND_TIMES[0].0);
-        let high = times.find(|&time_s| time_s > most_s).unwrap_or(most_s);
+        let low = times.clone().rfind(|&time_s| time_s <= min_s).unwrap_or(ROUND_TIMES[0].0);
+        let high = times.find(|&time_s| time_s > max_s).unwrap_or(max_s);
         let ticks = ROUND_TIMES.iter().filter(|(time_s, _)| (low..=high).contains(time_s));
         Self { low, high, is_logarithmic: true, ticks: ticks.map(|&(time_s, label)| (time_s, label.into())).collect() }
     }
@@ -49,8 +49,8 @@ impl Axis {
 
     /// Between the round numbers around these values, to show small differences.
     pub fn around(values: impl Iterator<Item = f64> + Clone, suffix: &str) -> Self {
-        let (least, most) = whole_range(values.clone());
-        let step = round_step(f64::from(most - least) / 6.0);
+        let (min, max) = whole_range(values.clone());
+        let step = round_step(f64::from(max - min) / 6.0);
         let (first, last) = whole_range(values.map(|value| value / step));
         let ticks = (first..=last).map(|index| f64::from(index) * step);
         let ticks = ticks.map(|value| (value, grouped(value) + suffix)).collect();
@@ -66,13 +66,12 @@ impl Axis {
 
 /// Two different whole numbers with all the values between them.
 fn whole_range(values: impl Iterator<Item = f64>) -> (i32, i32) {
-    let (least, most) =
-        values.map(|value| (value, value)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))).unwrap_or_default();
-    (least.floor() as i32, (most.ceil() as i32).max(least.floor() as i32 + 1))
+    let (min, max) = values.map(|value| (value, value)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))).unwrap_or_default();
+    (min.floor() as i32, (max.ceil() as i32).max(min.floor() as i32 + 1))
 }
 
-/// The first of 1, 2, 5, 10, 20 and so on that is at least `least`.
-fn round_step(least: f64) -> f64 {
-    let power = 10_f64.powf(least.max(1.0).log10().floor());
-    power * [1.0, 2.0, 5.0].into_iter().find(|factor| factor * power >= least).unwrap_or(10.0)
+/// The first of 1, 2, 5, 10, 20 and so on that is at least `min`.
+fn round_step(min: f64) -> f64 {
+    let power = 10_f64.powf(min.max(1.0).log10().floor());
+    power * [1.0, 2.0, 5.0].into_iter().find(|factor| factor * power >= min).unwrap_or(10.0)
 }

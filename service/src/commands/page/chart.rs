@@ -1,9 +1,9 @@
 //! Lines on two axes.
 
-use std::fmt::Write;
+use maud::{Markup, html};
 
 use super::axis::{Axis, PAGE_WIDTH};
-use super::markup::{drawing, labelled_line, text};
+use super::markup::{drawing, label_at, labelled_line};
 
 const LEFT: f64 = 56.0;
 const RIGHT: f64 = PAGE_WIDTH - 36.0;
@@ -19,31 +19,35 @@ pub struct Series {
     pub has_dots: bool,
 }
 
-/// `title` is HTML.
-pub fn chart(title: &str, lines: &[Series], [across, up]: [&Axis; 2], height: f64) -> String {
+pub fn chart(title: &str, lines: &[Series], [across, up]: [&Axis; 2], height: f64) -> Markup {
     let bottom = height - LABELS_HEIGHT;
     let x = |value| LEFT + across.part(value) * (RIGHT - LEFT);
     let y = |value| bottom - up.part(value) * (bottom - TOP);
-    let mut svg = String::new();
-    for (value, label) in &up.ticks {
-        let (y, label_x) = (y(*value), LEFT - 8.0);
-        let _ = write!(svg, r#"<path class="grid" d="M{LEFT} {y:.1}H{RIGHT}"/>"#);
-        let _ = write!(svg, r#"<text class="end" x="{label_x}" y="{y:.1}">{label}</text>"#);
-    }
-    for (value, label) in &across.ticks {
-        let (x, label_y) = (x(*value), bottom + 16.0);
-        let _ = write!(svg, r#"<path class="grid" d="M{x:.1} {TOP}V{bottom}"/>"#);
-        let _ = write!(svg, r#"<text class="middle" x="{x:.1}" y="{label_y}">{label}</text>"#);
-    }
-    // The first line is drawn last, on top.
-    for Series { class, label, points, has_dots } in lines.iter().rev() {
-        let places = || points.iter().map(|point| (x(point.0), y(point.1)));
-        let (path, label) = (Vec::from_iter(places().map(|(x, y)| format!("{x:.0},{y:.1}"))).join(" "), text(label));
-        let _ = write!(svg, "\n<polyline class=\"{class}\" points=\"{path}\"><title>{label}</title></polyline>");
-        for (x, y) in places().filter(|_| *has_dots) {
-            let _ = write!(svg, r#"<circle class="{class}" cx="{x:.0}" cy="{y:.1}" r="3"/>"#);
+    let svg = html! {
+        @for (value, label) in &up.ticks {
+            path.grid d=(format!("M{LEFT} {:.1}H{RIGHT}", y(*value))) {}
+            (label_at("end", [LEFT - 8.0, y(*value)], label))
+        }
+        @for (value, label) in &across.ticks {
+            path.grid d=(format!("M{:.1} {TOP}V{bottom}", x(*value))) {}
+            (label_at("middle", [x(*value), bottom + 16.0], label))
+        }
+        // The first line is drawn last, on top.
+        @for line in lines.iter().rev() { (polyline(line, &|point| (x(point.0), y(point.1)))) }
+    };
+    html! {
+        figure {
+            figcaption { h3 { (title) } @for line in lines { (labelled_line(&line.class, &line.label)) } }
+            (drawing(title, height, svg))
         }
     }
-    let keys: String = lines.iter().map(|line| labelled_line(&line.class, &line.label)).collect();
-    format!("<figure><figcaption><h3>{title}</h3>{keys}</figcaption>{}</figure>\n", drawing(title, height, &svg))
+}
+
+fn polyline(line: &Series, place: &dyn Fn((f64, f64)) -> (f64, f64)) -> Markup {
+    let places = || line.points.iter().map(|&point| place(point)).map(|(x, y)| [format!("{x:.0}"), format!("{y:.1}")]);
+    let points = Vec::from_iter(places().map(|place| place.join(","))).join(" ");
+    html! {
+        polyline class=(line.class) points=(points) { title { (line.label) } }
+        @if line.has_dots { @for [x, y] in places() { circle class=(line.class) cx=(x) cy=(y) r="3" {} } }
+    }
 }

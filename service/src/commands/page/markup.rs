@@ -1,48 +1,66 @@
-//! Small pieces of HTML. Whatever a user wrote reaches the page only through [`text`].
+//! Small pieces of HTML.
 
-use swarmfit_solver::formats::printable;
+use maud::{Markup, html};
+
+use super::axis::PAGE_WIDTH;
 
 const MAX_NAME_CHARACTERS: usize = 60;
 
-/// Safe in an element or a quoted attribute.
-pub fn text(raw: &str) -> String {
-    let replacements = [('&', "&amp;"), ('<', "&lt;"), ('>', "&gt;"), ('"', "&quot;"), ('\'', "&#39;")];
-    replacements.into_iter().fold(printable(raw), |text, (character, entity)| text.replace(character, entity))
-}
-
-/// The same, with its middle left out if it is long: names tend to differ at their ends.
-pub fn short_text(raw: &str, most: usize) -> String {
-    let characters: Vec<char> = raw.chars().collect();
-    if characters.len() <= most {
-        return text(raw);
+/// With its middle left out if it is long: names tend to differ at their ends.
+pub fn shortened(text: &str, max_characters: usize) -> String {
+    let characters: Vec<char> = text.chars().collect();
+    if characters.len() <= max_characters {
+        return text.into();
     }
-    let (start, end) = (&characters[..(most - 1) / 2], &characters[characters.len() - most / 2..]);
-    text(&start.iter().chain(&['…']).chain(end).collect::<String>())
+    let (start, end) = (&characters[..(max_characters - 1) / 2], &characters[characters.len() - max_characters / 2..]);
+    start.iter().chain(&['…']).chain(end).collect()
 }
 
 /// A name, which cannot turn the direction of the text around it.
-pub fn name(raw: &str) -> String {
-    format!("<bdi>{}</bdi>", short_text(raw, MAX_NAME_CHARACTERS))
+pub fn name(text: &str) -> Markup {
+    html! { bdi { (shortened(text, MAX_NAME_CHARACTERS)) } }
 }
 
 /// A label behind a sample of the line that these classes draw.
-pub fn labelled_line(class: &str, label: &str) -> String {
-    format!("<span class=\"key {class}\">{}</span>", text(label))
+pub fn labelled_line(class: &str, label: &str) -> Markup {
+    html! { span class={ "key " (class) } { (label) } }
 }
 
-/// `titles` and `rows` are HTML; a row is its cells.
-pub fn table(class: &str, titles: impl IntoIterator<Item = String>, rows: impl Iterator<Item = String>) -> String {
-    let titles: String = titles.into_iter().map(|title| format!("<th scope=\"col\">{title}</th>")).collect();
-    let rows: String = rows.map(|row| format!("<tr>{row}</tr>\n")).collect();
-    format!(
-        "<div class=\"wide\"><table class=\"{class}\"><thead><tr>{titles}</tr></thead>\n<tbody>{rows}</tbody></table></div>\n"
-    )
+/// Each row is its heading and its other cells.
+pub fn table(
+    class: &str,
+    titles: impl IntoIterator<Item = Markup>,
+    rows: impl Iterator<Item = (Markup, Markup)>,
+) -> Markup {
+    html! {
+        div.wide {
+            table class=(class) {
+                thead { tr { @for title in titles { th scope="col" { (title) } } } }
+                tbody { @for (heading, cells) in rows { tr { th scope="row" { (heading) } (cells) } } }
+            }
+        }
+    }
+}
+
+/// A title or a heading that is only text.
+pub fn plain(text: impl AsRef<str>) -> Markup {
+    html! { (text.as_ref()) }
+}
+
+/// A row of text: its heading, and `columns` cells in all. It may end early.
+pub fn plain_row(cells: &[String], columns: usize) -> (Markup, Markup) {
+    let cell = |column: usize| cells.get(column).map_or("", String::as_str);
+    (plain(cell(0)), html! { @for column in 1..columns { td { (cell(column)) } } })
 }
 
 /// A drawing as wide as the page, which scrolls on a narrow screen.
-pub fn drawing(label: &str, height: f64, body: &str) -> String {
-    let (label, width) = (text(label), super::axis::PAGE_WIDTH);
-    format!(
-        "<div class=\"wide\"><svg viewBox=\"0 0 {width} {height}\" role=\"img\" aria-label=\"{label}\">{body}</svg></div>\n"
-    )
+pub fn drawing(label: &str, height: f64, body: Markup) -> Markup {
+    html! {
+        div.wide { svg viewBox=(format!("0 0 {PAGE_WIDTH} {height}")) role="img" aria-label=(label) { (body) } }
+    }
+}
+
+/// Text in a drawing. `anchor` is `middle` or `end`.
+pub fn label_at(anchor: &str, [x, y]: [f64; 2], label: &str) -> Markup {
+    html! { text class=(anchor) x=(format!("{x:.1}")) y=(format!("{y:.1}")) { (label) } }
 }

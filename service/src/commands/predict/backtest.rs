@@ -7,7 +7,8 @@ use swarmfit_solver::backend::Backend;
 use swarmfit_solver::formats::{self, OutputFile};
 use swarmfit_solver::predict::{Backtest, Score};
 
-use super::{Reading, chart, read_history};
+use super::chart;
+use super::history::{ColumnFlags, read_history};
 use crate::commands::printing;
 use crate::failure::{Result, written};
 
@@ -26,7 +27,7 @@ pub struct Args {
     #[arg(long, default_value_t)]
     backend: Backend,
     #[command(flatten)]
-    reading: Reading,
+    columns: ColumnFlags,
 }
 
 pub fn run(args: &Args) -> Result {
@@ -37,7 +38,7 @@ pub fn run(args: &Args) -> Result {
     let taken: Vec<&Path> = args.out.iter().chain([&args.history]).map(PathBuf::as_path).collect();
     let plot = args.plot.as_deref().map(|path| OutputFile::new(path, &taken)).transpose()?;
 
-    let options = args.reading.options();
+    let options = args.columns.options();
     let backtest = Backtest::run(&read_history(&args.history, &options)?, &options.attributes, args.backend)?;
     if let Some((path, file)) = args.out.as_ref().zip(out.as_ref()) {
         written(path, file.write(|writer| formats::write_backtest_csv(writer, &backtest)))?;

@@ -33,7 +33,7 @@ fn draw(backtest: &Backtest, svg: &mut String) -> Result<(), Box<dyn Error>> {
     }
     let cells = || counts.keys().flatten().copied();
     let (low_s, high_s) = (edge_s(cells().min().unwrap_or(0) - 6), edge_s(cells().max().unwrap_or(0) + 7));
-    let most: f64 = counts.values().copied().fold(1.0, f64::max);
+    let max_count: f64 = counts.values().copied().fold(1.0, f64::max);
 
     let page = SVGBackend::with_string(svg, (720, 720)).into_drawing_area();
     page.fill(&WHITE)?;
@@ -63,7 +63,7 @@ fn draw(backtest: &Backtest, svg: &mut String) -> Result<(), Box<dyn Error>> {
         .y_desc("predicted median")
         .draw()?;
     chart.draw_series(counts.iter().map(|(&[x, y], &count)| {
-        let darkness = 0.12 + 0.88 * f64::ln(count) / most.ln().max(1.0);
+        let darkness = 0.12 + 0.88 * f64::ln(count) / max_count.ln().max(1.0);
         Rectangle::new([(edge_s(x), edge_s(y)), (edge_s(x + 1), edge_s(y + 1))], INK.mix(darkness).filled())
     }))?;
     chart.draw_series([

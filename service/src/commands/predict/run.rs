@@ -7,8 +7,8 @@ use swarmfit_solver::backend::Backend;
 use swarmfit_solver::formats::{self, OutputFile, TraceOptions};
 use swarmfit_solver::predict::{Prediction, Predictor, RightSize, Submission};
 
-use super::{Reading, read_history};
-use crate::commands::format::{Format, FormatFlag};
+use super::history::{ColumnFlags, read_history};
+use crate::commands::flags::format::{Format, FormatFlag};
 use crate::commands::printing::{self, labelled};
 use crate::failure::{Result, written};
 use crate::terminal;
@@ -36,7 +36,7 @@ pub struct Args {
     #[arg(long, default_value_t)]
     backend: Backend,
     #[command(flatten)]
-    reading: Reading,
+    columns: ColumnFlags,
 }
 
 pub fn run(args: &Args) -> Result {
@@ -46,7 +46,7 @@ pub fn run(args: &Args) -> Result {
     taken.push(&args.out);
     let resized = args.right_size.as_deref().map(|path| OutputFile::new(path, &taken)).transpose()?;
 
-    let mut options = args.reading.options();
+    let mut options = args.columns.options();
     let predictor = predictor(args, &mut options)?;
     let jobs = formats::read_submissions(&args.jobs, &options)?;
     terminal::warn(&jobs.warnings);

@@ -7,7 +7,7 @@ use swarmfit_solver::InputError;
 use swarmfit_solver::formats::OutputFile;
 use swarmfit_solver::predict::Predictor;
 
-use super::{Reading, read_history};
+use super::history::{ColumnFlags, read_history};
 use crate::commands::printing;
 use crate::failure::{Result, written};
 use crate::terminal;
@@ -21,13 +21,13 @@ pub struct Args {
     #[arg(long, value_name = "FILE", visible_alias = "model")]
     out: PathBuf,
     #[command(flatten)]
-    reading: Reading,
+    columns: ColumnFlags,
 }
 
 pub fn run(args: &Args) -> Result {
     let started = Instant::now();
     let out = OutputFile::new(&args.out, &[&args.history])?;
-    let options = args.reading.options();
+    let options = args.columns.options();
     let history = read_history(&args.history, &options)?;
     if history.is_empty() {
         let mut error = InputError::new(

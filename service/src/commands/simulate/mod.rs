@@ -8,13 +8,16 @@ mod runs;
 use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
-use swarmfit_solver::formats::{self, DateOrder, OutputFile, Simulation, Trace, TraceOptions};
+use swarmfit_solver::formats::{self, Consumer, OutputFile, Simulation, Trace};
 use swarmfit_solver::simulate::{Discipline, Options, RunTimes};
 use swarmfit_solver::{InputError, Policy};
 
+use super::flags::policy_file::Switch;
+use super::flags::problem_files::NodesFlag;
+use super::flags::rules::RuleFlags;
+use super::flags::search::SearchFlags;
+use super::flags::trace::TraceFlags;
 use super::printing::{self, names};
-use super::rules::RuleFlags;
-use super::search_flags::SearchFlags;
 use crate::failure::{Result, written};
 use crate::terminal;
 use change::Change;
@@ -23,14 +26,14 @@ use runs::Scenario;
 #[derive(clap::Args)]
 #[command(
     allow_negative_numbers = true,
-    mut_arg("seed", |flag| flag.help("Fixes the replay on every back end")),
+    mut_arg("seed", |flag| flag.help("Fixes the replay on every back end [default: 0]")),
     mut_arg("particles", |flag| flag.help("The size of the swarm [default: 12]")),
-    mut_arg("steps", |flag| flag.help("The swarm's steps for each decision; 0 turns the search off [default: 4]"))
+    mut_arg("steps", |flag| flag.help("The swarm's steps for each decision; 0 turns the search off [default: 4]")),
+    mut_arg("params", |flag| flag.help("Parameters from `swarmfit tune`, by which swarm places"))
 )]
 pub struct Args {
-    /// The cluster, as CSV, JSON, or the output of kubectl or scontrol
-    #[arg(long, value_name = "FILE")]
-    nodes: PathBuf,
+    #[command(flatten)]
+    nodes: NodesFlag,
     /// Jobs with their submit times and durations, as CSV, JSON or the output of sacct; or a snapshot
     #[arg(long, value_name = "FILE")]
     jobs: PathBuf,
@@ -43,30 +46,23 @@ pub struct Args {
     /// Print the figures as JSON
     #[arg(long)]
     json: bool,
-    #[arg(long, value_delimiter = ',', default_value = "swarm",
-        help = format!("One policy, or several to compare: {}", names(&Discipline::all())))]
+    #[arg(long, value_delimiter = ',',
+        help = format!("One policy, or several to compare: {} [default: swarm]", names(&Discipline::all())))]
     policy: Vec<Discipline>,
-    /// Parameters from `swarmfit tune`, by which swarm places
-    #[arg(long, value_name = "FILE")]
-    params: Option<PathBuf>,
-    /// What the policies are told of run times
-    #[arg(long, value_name = "SOURCE", ignore_case = true, default_value = "predicted")]
-    run_times: Told,
+    /// What the policies are told of run times [default: predicted]
+    #[arg(long, value_name = "SOURCE", ignore_case = true)]
+    run_times: Option<RunTimeSource>,
     /// Order the queue by expected work, with ageing and reservations, as swarm always does
-    #[arg(long)]
-    shortest_first: bool,
+    #[arg(long, switch())]
+    shortest_first: Option<bool>,
     /// Move movable jobs when that starts the job that has waited longest
-    #[arg(long)]
-    defragment: bool,
-    /// Split a job that needs more GPUs than any node has into equal workers [default: only for sacct and philly]
-    #[arg(long)]
-    split_large: bool,
+    #[arg(long, switch())]
+    defragment: Option<bool>,
     /// How long a snapshot's jobs run if they state neither duration nor time limit
     #[arg(long, value_name = "DURATION", default_value = "1h", value_parser = formats::parse_duration_ms)]
     assume_duration: i64,
-    /// How to read a date such as 01/02/2024: dmy or mdy [default: as the file's other dates show]
-    #[arg(long, value_name = "ORDER")]
-    date_order: Option<DateOrder>,
+    #[command(flatten)]
+    trace: TraceFlags,
     #[command(flatten)]
     search: SearchFlags,
     #[command(flatten)]
@@ -76,7 +72,7 @@ pub struct Args {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum Told {
+enum RunTimeSource {
     /// Predictions from the jobs that have ended so far
     Predicted,
     /// The users' time limits
@@ -86,12 +82,12 @@ enum Told {
 }
 
 pub fn run(args: &Args) -> Result {
-    let options = args.options()?;
+    let (policies, options) = args.options()?;
     let [out, page] = args.outputs()?;
     let scenarios = args.scenarios()?;
     let nodes: Vec<_> = scenarios.iter().flat_map(|scenario| scenario.nodes.iter().cloned()).collect();
     terminal::warn(&options.rules.review(&nodes, scenarios[0].jobs.iter().map(|past| &past.submission.job))?);
-    let runs = runs::replay_all(&scenarios, &args.policies(), &options)?;
+    let runs = runs::replay_all(&scenarios, &policies, &options)?;
 
     if let Some((path, file)) = args.out.as_ref().zip(out.as_ref()) {
         let Scenario { nodes, jobs, .. } = runs[0].scenario;
@@ -111,33 +107,38 @@ pub fn run(args: &Args) -> Result {
 }
 
 impl Args {
-    fn options(&self) -> Result<Options> {
-        let mut of_solve = self.search.options();
-        of_solve.rules = self.rules.rules()?;
-        of_solve.validate()?;
-        let mut options = Options::default();
-        options.run_times = match self.run_times {
-            Told::Predicted => RunTimes::Predicted,
-            Told::Requested => RunTimes::Requested,
-            Told::Oracle => RunTimes::Oracle,
-        };
-        if self.params.is_some() && !self.policy.contains(&Discipline::Placing(Policy::Swarm)) {
-            return Err(InputError::new(
-                "invalid_option",
-                "only swarm has parameters to load",
-                "add swarm to --policy",
-            )
-            .into());
+    /// The policies to replay under, and all else.
+    fn options(&self) -> Result<(Vec<Discipline>, Options)> {
+        let mut overrides = self.rules.read()?;
+        if overrides.note("policy", self.policy.first()).is_some() {
+            overrides.set.set_policies(self.policies());
         }
-        options.parameters = self.params.as_ref().map(formats::read_parameters).transpose()?;
-        options.shortest_first = self.shortest_first;
-        options.defragment = self.defragment;
-        options.rules = of_solve.rules;
-        options.backend = of_solve.backend;
-        options.seed = of_solve.seed;
-        options.particles = of_solve.particles;
-        options.steps = of_solve.steps;
-        Ok(options)
+        if self.search.params_path().is_some() && !overrides.set.policies.contains(&Discipline::Placing(Policy::Swarm))
+        {
+            let cause = "only swarm has parameters to load";
+            return Err(InputError::new("invalid_option", cause, "add swarm to --policy").into());
+        }
+        self.search.apply(&mut overrides)?;
+        let run_times = self.run_times.map(|source| match source {
+            RunTimeSource::Predicted => RunTimes::Predicted,
+            RunTimeSource::Requested => RunTimes::Requested,
+            RunTimeSource::Oracle => RunTimes::Oracle,
+        });
+        overrides.apply("run_times", run_times, |set| &mut set.run_times);
+        overrides.apply("shortest_first", self.shortest_first, |set| &mut set.shortest_first);
+        overrides.apply("defragment", self.defragment, |set| &mut set.defragment);
+        let set = overrides.finish(Consumer::Simulate)?;
+        let mut options = Options::default();
+        options.run_times = set.run_times;
+        options.parameters = set.parameters.as_deref().cloned();
+        options.shortest_first = set.shortest_first;
+        options.defragment = set.defragment;
+        options.rules = set.solver.rules;
+        options.backend = set.solver.backend;
+        options.seed = set.solver.seed;
+        options.particles = set.solver.particles;
+        options.steps = set.solver.steps;
+        Ok((set.policies, options))
     }
 
     /// Each once, in the order given.
@@ -148,32 +149,26 @@ impl Args {
 
     /// The rows and the page. Nothing that is read may be written.
     fn outputs(&self) -> Result<[Option<OutputFile>; 2]> {
-        let mut taken: Vec<&Path> = vec![&self.nodes, &self.jobs];
-        taken.extend(self.params.as_deref());
+        let mut taken: Vec<&Path> = vec![&self.nodes.path, &self.jobs];
+        taken.extend(self.search.params_path());
         taken.extend(self.change.file());
         taken.extend(self.rules.paths());
         let out = self.out.as_deref().map(|path| OutputFile::new(path, &taken)).transpose()?;
         taken.extend(self.out.as_deref());
         let page = self.report.as_deref().map(|path| OutputFile::new(path, &taken)).transpose()?;
-        if out.iter().chain(&page).filter(|file| file.is_standard_output()).count() + usize::from(self.json) > 1 {
-            let cause = "standard output has room for only one of --out, --report and --json";
-            return Err(InputError::new("invalid_option", cause, "name a file").into());
-        }
+        printing::require_one_output(out.iter().chain(&page), self.json, "--out, --report and --json")?;
         Ok([out, page])
     }
 
     /// The cluster as it is, then as changed.
     fn scenarios(&self) -> Result<Vec<Scenario>> {
-        let mut options = TraceOptions::default();
-        options.date_order = self.date_order;
-        let input = formats::read_simulation(&self.nodes, &self.jobs, &options, self.assume_duration)?;
+        let options = self.trace.dates.options();
+        let input = formats::read_simulation(&self.nodes.path, &self.jobs, &options, self.assume_duration)?;
         terminal::warn(&input.warnings);
         let Simulation { nodes, trace, .. } = input.value;
         let changed = self.change.apply(&nodes)?;
         let scenario = |nodes: Vec<_>, mut trace: Trace, change| {
-            if self.split_large || trace.gives_totals {
-                trace.split_large(&nodes);
-            }
+            self.trace.split(&mut trace, &nodes);
             Scenario { nodes, jobs: trace.jobs, change }
         };
         let changed = changed.map(|(nodes, change)| scenario(nodes, trace.clone(), Some(change)));

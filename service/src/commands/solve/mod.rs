@@ -3,17 +3,19 @@
 mod summary;
 
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::sync::Arc;
+use std::time::Instant;
 
-use swarmfit_solver::formats::{self, OutputFile};
-use swarmfit_solver::model::{Job, Problem, Rules};
-use swarmfit_solver::{InputError, Options, Parameters, Policy, Solution, Solver};
+use swarmfit_solver::formats::{self, Consumer, OptionSet, OutputFile};
+use swarmfit_solver::model::{Problem, Rules};
+use swarmfit_solver::simulate::Discipline;
+use swarmfit_solver::{InputError, Policy, Solution, Solver};
 
-use super::format::{Format, FormatFlag};
+use super::flags::format::{Format, FormatFlag};
+use super::flags::problem_files::ProblemFiles;
+use super::flags::rules::AnswerRuleFlags;
+use super::flags::search::{SearchFlags, TimeLimitFlag};
 use super::printing::{self, names};
-use super::problem_files::ProblemFiles;
-use super::rules::AnswerRuleFlags;
-use super::search_flags::SearchFlags;
 use crate::failure::{Result, written};
 use crate::{progress, terminal};
 
@@ -27,25 +29,21 @@ pub struct Args {
     out: PathBuf,
     #[command(flatten)]
     format: FormatFlag,
-    #[arg(long, default_value_t, help = format!("How a job's node is chosen: {}", names(Policy::ALL)))]
-    policy: Policy,
+    #[arg(long, help = format!("How a job's node is chosen: {} [default: {}]", names(Policy::ALL), Policy::default()))]
+    policy: Option<Policy>,
     #[command(flatten)]
     search: SearchFlags,
     /// Then pack a whole queue tighter by local search, until it stops gaining or for at most this many rounds
     #[arg(long, value_name = "ROUNDS")]
     refine: Option<Option<u32>>,
-    /// Stop after this long, reading and writing included, with the best answer so far
-    #[arg(long, value_name = "SECONDS", value_parser = formats::parse_duration)]
-    time_limit: Option<Duration>,
+    #[command(flatten)]
+    time_limit: TimeLimitFlag,
     /// Online mode: take the jobs in order, N at a time, and never look at later ones
     #[arg(long, value_name = "N")]
     window: Option<usize>,
     /// Past jobs, for online mode to tune on
     #[arg(long, value_name = "FILE")]
     history: Option<PathBuf>,
-    /// Start from parameters that `swarmfit tune` or --save-params wrote
-    #[arg(long, value_name = "FILE")]
-    params: Option<PathBuf>,
     /// Save the tuned parameters
     #[arg(long, value_name = "FILE")]
     save_params: Option<PathBuf>,
@@ -59,12 +57,6 @@ pub struct Args {
     rules: AnswerRuleFlags,
 }
 
-struct Inputs {
-    problem: Problem,
-    history: Vec<Job>,
-    parameters: Option<Parameters>,
-}
-
 struct Outputs {
     answer: OutputFile,
     plan: Option<OutputFile>,
@@ -73,39 +65,45 @@ struct Outputs {
 
 pub fn run(args: &Args) -> Result {
     let started = Instant::now();
-    let mut options = args.options()?;
+    let mut set = args.options()?;
     let outputs = args.outputs()?;
-    let inputs = args.inputs(&options.rules)?;
+    let model = args.model.as_ref().map(formats::read_model).transpose()?;
+    let problem = args.files.read_under(&set.solver.rules, model.as_ref())?;
     // Writing takes no longer than reading did, so the same time is set aside for it.
-    options.time_limit = options.time_limit.map(|limit| limit.saturating_sub(2 * started.elapsed()));
+    set.solver.time_limit = set.solver.time_limit.map(|limit| limit.saturating_sub(2 * started.elapsed()));
 
-    let mut solution = search(options.clone(), &inputs)?;
+    let mut solution = search(&set, &problem)?;
     terminal::warn(&solution.warnings);
     let parameters = solution.parameters.take();
-    args.write_answer(&outputs, &inputs.problem, &options.rules, &solution)?;
+    args.write_answer(&outputs, &problem, &set.solver.rules, &solution)?;
     if let (Some(path), Some(file), Some(parameters)) = (&args.save_params, &outputs.parameters, parameters) {
         written(path, file.write(|writer| writeln!(writer, "{}", parameters.to_json().trim_end())))?;
     }
 
     let files = outputs.plan.iter().chain(&outputs.parameters).chain([&outputs.answer]);
-    printing::summary(files, &summary::lines(&inputs.problem, &solution, started.elapsed()));
+    printing::summary(files, &summary::lines(&problem, &solution, started.elapsed()));
     Ok(())
 }
 
 impl Args {
-    fn options(&self) -> Result<Options> {
-        let mut options = self.search.options();
-        options.policy = self.policy;
-        options.refine = self.refine.map_or(0, |rounds| rounds.unwrap_or(u32::MAX));
-        options.time_limit = self.time_limit;
-        options.window = self.window;
-        options.rules = self.rules.rules()?;
-        options.validate()?;
-        if self.policy != Policy::Swarm && (self.params.is_some() || self.save_params.is_some()) {
-            let cause = format!("the policy {} has no parameters to load or save", self.policy);
+    fn options(&self) -> Result<OptionSet> {
+        let mut overrides = self.rules.read()?;
+        if let Some(policy) = overrides.note("policy", self.policy) {
+            overrides.set.set_policies(vec![Discipline::Placing(policy)]);
+        }
+        let policy = overrides.set.solver.policy;
+        if policy != Policy::Swarm && (self.search.params_path().is_some() || self.save_params.is_some()) {
+            let cause = format!("the policy {policy} has no parameters to load or save");
             return Err(InputError::new("invalid_option", cause, "use --policy swarm").into());
         }
-        Ok(options)
+        self.search.apply(&mut overrides)?;
+        self.time_limit.apply(&mut overrides);
+        overrides.apply("refine", self.refine.map(|rounds| rounds.unwrap_or(u32::MAX)), |set| &mut set.solver.refine);
+        overrides.apply("window", self.window.map(Some), |set| &mut set.solver.window);
+        let history = self.history.as_ref().map(formats::read_history).transpose()?;
+        history.iter().for_each(|history| terminal::warn(&history.warnings));
+        overrides.apply("history", history.map(|history| Arc::new(history.value)), |set| &mut set.history);
+        overrides.finish(Consumer::Solve)
     }
 
     /// Parameters may be saved over those loaded; nothing else that is read may be written.
@@ -113,8 +111,9 @@ impl Args {
         let optional = [self.history.as_deref(), self.model.as_deref()];
         let mut taken: Vec<&Path> = self.files.paths().into_iter().chain(optional.into_iter().flatten()).collect();
         taken.extend(self.rules.paths());
-        let new =
-            |path: &Path, taken: &[&Path]| OutputFile::new(path, &[taken, self.params.as_deref().as_slice()].concat());
+        let new = |path: &Path, taken: &[&Path]| {
+            OutputFile::new(path, &[taken, self.search.params_path().as_slice()].concat())
+        };
         let answer = new(&self.out, &taken)?;
         taken.push(&self.out);
         let plan = self.plan.as_deref().map(|path| new(path, &taken)).transpose()?;
@@ -138,25 +137,13 @@ impl Args {
         });
         written(&self.out, outcome)
     }
-
-    fn inputs(&self, rules: &Rules) -> Result<Inputs> {
-        let model = self.model.as_ref().map(formats::read_model).transpose()?;
-        let problem = self.files.read_under(rules, model.as_ref())?;
-        let history = self.history.as_ref().map(formats::read_history).transpose()?;
-        history.iter().for_each(|history| terminal::warn(&history.warnings));
-        Ok(Inputs {
-            problem,
-            history: history.map(|history| history.value).unwrap_or_default(),
-            parameters: self.params.as_ref().map(formats::read_parameters).transpose()?,
-        })
-    }
 }
 
-fn search(options: Options, inputs: &Inputs) -> Result<Solution> {
+fn search(set: &OptionSet, problem: &Problem) -> Result<Solution> {
     let observer = progress::watch_search();
-    let mut solver = Solver::new(options).history(&inputs.history).observer(&observer);
-    if let Some(parameters) = &inputs.parameters {
+    let mut solver = Solver::new(set.solver.clone()).history(&set.history).observer(&observer);
+    if let Some(parameters) = &set.parameters {
         solver = solver.parameters(parameters);
     }
-    Ok(solver.solve(&inputs.problem)?)
+    Ok(solver.solve(problem)?)
 }

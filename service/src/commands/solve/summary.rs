@@ -5,8 +5,8 @@ use std::time::Duration;
 use swarmfit_solver::Solution;
 use swarmfit_solver::model::{Outcome, Plan, Problem, Step};
 
+use crate::commands::flags::search;
 use crate::commands::printing::labelled;
-use crate::commands::search_flags;
 
 pub fn lines(problem: &Problem, solution: &Solution, elapsed: Duration) -> Vec<String> {
     let summary = &solution.summary;
@@ -24,7 +24,7 @@ pub fn lines(problem: &Problem, solution: &Solution, elapsed: Duration) -> Vec<S
         ("back end", summary.backend.to_string()),
         ("time", format!("{:.2} s", elapsed.as_secs_f64())),
     ];
-    rows.extend(summary.search.map(|search| ("replay with", search_flags::repeating(search))));
+    rows.extend(summary.search.map(|found| ("replay with", search::repeating(found))));
     rows.extend(solution.plan.iter().flat_map(|plan| plan_rows(problem, &solution.outcomes, plan)));
     rows.into_iter().map(|(label, value)| labelled(label, value)).collect()
 }

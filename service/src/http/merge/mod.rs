@@ -43,7 +43,7 @@ impl Merger {
 
     /// Answers `{"jobs": [...], "options": {...}}`. Requests merge if they pass the same `Arc` and options.
     ///
-    /// The cluster's own profiles hold unless the body gives others.
+    /// The cluster's own options hold unless the body gives others.
     pub async fn query(
         &self,
         cluster: Arc<model::Problem>,
@@ -51,11 +51,9 @@ impl Merger {
         body: JsonBody,
     ) -> Result<Response, Problem> {
         let read = move |bytes| -> Result<_, Problem> {
-            let QueryRequest { problem, mut options, .. } = QueryRequest::without_nodes(bytes)?;
-            if options.profiles == model::Profiles::default() {
-                options.profiles = settings.options.rules.profiles.clone();
-            }
-            Ok((Queries { cluster, options }, problem))
+            let QueryRequest { problem, options, warnings, .. } =
+                QueryRequest::without_nodes(bytes, &settings.defaults)?;
+            Ok((Queries { cluster, options, warnings }, problem))
         };
         if body.bytes.len() > MAX_MERGED_BODY_BYTES {
             let alone = move |bytes, turn: &Turn| {

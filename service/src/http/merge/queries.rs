@@ -14,17 +14,20 @@ use crate::http::{Problem, Turn};
 pub struct Queries {
     pub cluster: Arc<model::Problem>,
     pub options: Options,
+    /// About the options.
+    pub warnings: Vec<String>,
 }
 
 impl Queries {
     pub fn answer_alone(&self, request: &model::Problem, turn: &Turn) -> Answer {
         let stop = || turn.reason_to_stop().is_some();
         let answers = query::answer_each(&self.cluster, &[request], &self.options, &stop, || ())?;
-        self.write(request, &answers.and_then(|mut each| each.pop()).ok_or_else(|| stopped(turn.reason_to_stop()))?)
+        self.write(request, answers.and_then(|mut each| each.pop()).ok_or_else(|| stopped(turn.reason_to_stop()))?)
     }
 
-    fn write(&self, request: &model::Problem, answers: &Answers) -> Answer {
-        bounded(|answer| formats::write_query_json_about(answer, self.cluster.nodes(), request.jobs(), answers))
+    fn write(&self, request: &model::Problem, mut answers: Answers) -> Answer {
+        answers.warnings.extend_from_slice(&self.warnings);
+        bounded(|answer| formats::write_query_json_about(answer, self.cluster.nodes(), request.jobs(), &answers))
     }
 }
 
@@ -32,7 +35,7 @@ impl Work for Queries {
     type Request = model::Problem;
 
     fn merges_with(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.cluster, &other.cluster) && self.options == other.options
+        Arc::ptr_eq(&self.cluster, &other.cluster) && self.options == other.options && self.warnings == other.warnings
     }
 
     fn jobs(request: &Self::Request) -> usize {
@@ -49,6 +52,6 @@ impl Work for Queries {
         let each =
             query::answer_each(&self.cluster, &requests, &self.options, abandoned, || production.claim_device())?;
         let each = each.ok_or_else(|| stopped(None))?;
-        Ok(requests.into_iter().zip(each).map(|(request, answers)| self.write(request, &answers)).collect())
+        Ok(requests.into_iter().zip(each).map(|(request, answers)| self.write(request, answers)).collect())
     }
 }

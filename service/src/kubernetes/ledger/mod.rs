@@ -16,9 +16,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use swarmfit_solver::Parameters;
 use swarmfit_solver::formats::kubernetes::{Node, Pod};
 use swarmfit_solver::model::Job;
+use swarmfit_solver::{Options, Parameters};
 
 pub use self::holds::Admission;
 use self::holds::{Hold, Stage};
@@ -36,6 +36,8 @@ pub struct Ledger {
     /// The pods that are planned before the scheduler asks. `None` takes every scheduler's.
     scheduler_name: Option<String>,
     gang_timeout: Duration,
+    /// The server's policy and rules.
+    options: Options,
     /// By node name. A site outlives its node while pods are still bound to it.
     sites: BTreeMap<String, Site>,
     bound: HashMap<Uid, Arc<Pod>>,
@@ -85,10 +87,11 @@ pub fn wants_gpus(pod: &Pod) -> bool {
 }
 
 impl Ledger {
-    pub fn new(scheduler_name: Option<String>, gang_timeout: Duration) -> Self {
+    pub fn new(scheduler_name: Option<String>, gang_timeout: Duration, options: Options) -> Self {
         Self {
             scheduler_name,
             gang_timeout,
+            options,
             sites: BTreeMap::new(),
             bound: HashMap::new(),
             waiting: HashMap::new(),

@@ -62,14 +62,14 @@ impl Refusal {
     }
 }
 
-/// Places with the parameters at hand.
-pub fn untuned() -> Options {
-    let mut options = Options::default();
-    (options.backend, options.steps) = (Backend::Cpu, Some(0));
-    options
-}
-
 impl Ledger {
+    /// Places with the parameters at hand.
+    pub(super) fn untuned(&self) -> Options {
+        let mut options = self.options.clone();
+        (options.backend, options.particles, options.steps, options.time_limit) = (Backend::Cpu, None, Some(0), None);
+        options
+    }
+
     /// Takes a filter call: reserves one of the candidates, or says why the pod waits.
     pub fn decide(&mut self, pod: &Arc<Pod>, candidates: &HashSet<&str>, now: Instant) -> Verdict {
         let uid = &pod.metadata.uid;
@@ -170,7 +170,7 @@ impl Ledger {
         self.refusals.clear();
         let mut round = Round::new(&self.sites, Some(question)).occupied();
         round.add_waiting(pod);
-        let mut options = untuned();
+        let mut options = self.untuned();
         options.window = Some(1);
         match round.solve(options, self.parameters.as_ref()).ok().and_then(|mut answer| answer.places.pop()?.ok()) {
             Some(place) => {
@@ -244,7 +244,7 @@ impl Ledger {
                 (terms.submit_ms, terms.gang) = (Some(0), unit.gang.clone());
             }
         }
-        let (mut options, mut parameters) = (untuned(), self.parameters.as_ref());
+        let (mut options, mut parameters) = (self.untuned(), self.parameters.as_ref());
         if in_order || count < LEAST_PODS_TO_TUNE_ON {
             options.window = (!in_order).then_some(count);
         } else {

@@ -9,7 +9,6 @@ use swarmfit_solver::formats::kubernetes::Pod;
 use swarmfit_solver::model::Job;
 
 use super::gangs::Unit;
-use super::plan::untuned;
 use super::round::{Place, Question, Round, accepted_models, models_of};
 use super::{Ledger, Stage, Uid};
 
@@ -210,7 +209,7 @@ impl Ledger {
         for pod in &unit.pods {
             set_terms(round.add_waiting(pod), unit.priority(), true, unit.gang.clone());
         }
-        let mut options = untuned();
+        let mut options = self.untuned();
         options.rules.preempt = true;
         let answer = round.solve(options, self.parameters.as_ref()).ok()?;
         let places = answer.places.into_iter().collect::<Result<_, _>>().ok()?;

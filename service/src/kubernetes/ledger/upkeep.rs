@@ -107,8 +107,7 @@ impl Ledger {
         let round = super::round::Round::new(&self.sites, None);
         let gpus = round.sites.iter().filter_map(|site| site.hardware()).map(|node| node.devices.len()).sum();
         let idle_nodes = round.sites.iter().filter(|site| site.jobs().iter().all(|job| job.gpus.count == 0)).count();
-        let percent =
-            round.occupied().solve(super::plan::untuned(), None).map_or(0.0, |answer| answer.allocated_percent);
+        let percent = round.occupied().solve(self.untuned(), None).map_or(0.0, |answer| answer.allocated_percent);
         let gpus_allocated = (percent * gpus as f64).round() / 100.0;
         Usage { gpus, gpus_allocated, idle_nodes, waiting_pods: self.unheld().count() }
     }

@@ -4,13 +4,15 @@ use super::bookings::Reader;
 use crate::cluster::{Booking, Disruption, Ending, Mode, Settings, View, check_names, from_rows};
 use crate::formats::json::Json;
 use crate::formats::lists::Origin;
+use crate::formats::members::{Members, scalar, whole_number};
 use crate::formats::nodes::NODES;
+use crate::formats::option_set::OptionSet;
 use crate::formats::record::{DOCUMENT_MEMBERS, parse_flag};
-use crate::formats::request::{Members, Request, SOLVER_OPTIONS, read_options, scalar, whole_number};
-use crate::formats::rules::{RULE_OPTIONS, read_rules};
+use crate::formats::request::Request;
 use crate::formats::source::Source;
 use crate::formats::time::{parse_duration_ms, parse_time_ms};
 use crate::formats::trace::completion;
+use crate::formats::unused_options::Consumer;
 use crate::model::limits::{MAX_JOBS, MAX_NODES};
 use crate::model::{Fault, Job, List, Node, Problem, quoted, validate_names, validate_nodes, validate_rows};
 use crate::{InputError, Options, Result};
@@ -54,7 +56,8 @@ impl Description {
                 rows.iter_mut().for_each(|row| row.fill_duration(None));
                 from_rows(rows).map_err(|error| list.error(error))
             };
-            let (jobs, settings) = (jobs.map(bookings).transpose()?, options.map(Settings::read).transpose()?);
+            let read_settings = |object| Settings::read(object, &OptionSet::default());
+            let (jobs, settings) = (jobs.map(bookings).transpose()?, options.map(read_settings).transpose()?);
             Ok(Self { nodes, jobs, settings })
         })
     }
@@ -93,11 +96,12 @@ pub fn read_what_if(bytes: Vec<u8>, view: &View, attributes: &[String], now_ms: 
                 &release.map(|list| texts(list, "jobs", MAX_JOBS)).transpose()?.unwrap_or_default(),
                 jobs.into_iter().map(|booking| booking.job).collect(),
             )?;
-            let mut options = options_over(&view.settings, options)?;
-            options.rules.now_ms.get_or_insert(now_ms);
-            let warnings = options.rules.review(problem.nodes(), problem.jobs().iter())?;
-            let parameters = view.settings.parameters.as_deref().cloned();
-            Ok(Request { problem, options, history: Vec::new(), parameters, return_parameters: false, warnings })
+            let mut set = options_over(&view.settings, options)?;
+            set.solver.steps = set.solver.steps.or(set.solver.time_limit.is_none().then_some(0));
+            set.solver.rules.now_ms.get_or_insert(now_ms);
+            let mut warnings = set.restrict_to(Consumer::WhatIf);
+            warnings.extend(set.solver.rules.review(problem.nodes(), problem.jobs().iter())?);
+            Ok(Request::new(problem, set, warnings))
         },
     )
 }
@@ -206,32 +210,24 @@ fn parse_hold_ms(text: &str) -> Result<i64, InputError> {
 
 fn disruption(object: Json<'_>, jobs: &[Booking]) -> Result<Disruption> {
     let members = Members::of(Some(object), &["preempt", "preempt_equal", "make_room_for", "free_nodes", "max_moves"])?;
-    let rules = read_rules(&members)?;
+    let mut set = OptionSet::default();
+    set.read_members(&members)?;
+    let (warnings, rules) = (set.restrict_to(Consumer::Request), set.solver.rules);
     let review = || rules.review(&[], jobs.iter().map(|booking| &booking.job));
     rules.validate().and_then(|()| review()).map_err(|error| object.error(error))?;
-    let max_moves = members.get("max_moves").map(|_| rules.max_moves);
     Ok(Disruption {
-        preempt: rules.preempt,
-        preempt_equal: rules.preempt_equal,
+        preempt: members.get("preempt").map(|_| rules.preempt),
+        preempt_equal: members.get("preempt_equal").map(|_| rules.preempt_equal),
+        max_moves: members.get("max_moves").map(|_| rules.max_moves),
         defragment: rules.defragment,
-        max_moves,
+        warnings,
     })
 }
 
-/// A request's options, and the cluster's policy and rules where it gives none.
-fn options_over(settings: &Settings, object: Option<Json<'_>>) -> Result<Options> {
-    let mut names = [SOLVER_OPTIONS, RULE_OPTIONS].concat();
-    names.retain(|name| !["history", "parameters", "return_parameters", "predict"].contains(name));
-    let is_inherited = |name: &&String| *name == "policy" || RULE_OPTIONS.contains(&name.as_str());
-    let inherited = settings.given().iter().filter(|(name, _)| is_inherited(name));
-    let inherited =
-        serde_json::to_string(&std::collections::BTreeMap::from_iter(inherited)).expect("the keys are text");
-    let source = Source::from_text(inherited);
-    let members = Members::of(object, &names)?.or(Members::of(Some(Json::parse(&source)?), &names)?);
-    let mut options = read_options(&members)?;
-    options.validate()?;
-    if options.time_limit.is_none() {
-        options.steps.get_or_insert(0);
-    }
-    Ok(options)
+/// A request's options, and the cluster's policy, rules and parameters where it gives none.
+fn options_over(settings: &Settings, object: Option<Json<'_>>) -> Result<OptionSet> {
+    let OptionSet { solver, policies, .. } = settings.defaults.clone();
+    let solver = Options { policy: solver.policy, rules: solver.rules, ..Options::default() };
+    OptionSet { solver, policies, parameters: settings.parameters.clone(), ..OptionSet::default() }
+        .overridden_by(object)
 }

@@ -1,21 +1,17 @@
 //! A cluster's options as JSON.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use serde_json::value::RawValue;
 
+use crate::Result;
 use crate::cluster::Settings;
 use crate::formats::json::Json;
-use crate::formats::record::parse_flag;
-use crate::formats::request::{Members, SOLVER_OPTIONS, read_options};
-use crate::formats::rules::RULE_OPTIONS;
+use crate::formats::members::Members;
+use crate::formats::option_set::{OptionSet, option_names};
 use crate::formats::source::Source;
-use crate::{Parameters, Result};
+use crate::formats::unused_options::Consumer;
 
-/// Options that only a single request can have.
-const OF_A_REQUEST: [&str; 8] =
-    ["refine", "window", "history", "return_parameters", "preempt", "preempt_equal", "make_room_for", "free_nodes"];
 const PARAMETERS: &str = "parameters";
 /// A snapshot says when it was taken; a cluster has the service's clock.
 const NOW: &str = "now";
@@ -23,26 +19,25 @@ const NOW: &str = "now";
 impl Settings {
     /// Reads what [`Self::to_json`] wrote.
     pub fn from_json(bytes: Vec<u8>) -> Result<Self> {
-        Self::read(Json::parse(&Source::from_request(bytes)?)?)
+        Self::from_json_over(bytes, &OptionSet::default())
     }
 
-    pub(super) fn read(object: Json<'_>) -> Result<Self> {
-        let mut names = [SOLVER_OPTIONS, RULE_OPTIONS].concat();
-        names.retain(|name| !OF_A_REQUEST.contains(name));
-        let members = Members::of(Some(object), &names)?;
-        let mut options = read_options(&members)?;
-        options.validate().map_err(|error| object.error(error))?;
-        options.rules.now_ms = None;
-        let parameters =
-            |saved: Json<'_>| Parameters::from_json(saved.raw).map(Arc::new).map_err(|error| saved.error(error));
-        let given = names.iter().filter(|name| ![PARAMETERS, NOW].contains(name));
-        let raw = |name: &&str| Some((name.to_string(), RawValue::from_string(members.get(name)?.raw.into()).ok()?));
-        Ok(Self {
-            options,
-            predict: members.scalar("predict", parse_flag)?.unwrap_or_default(),
-            parameters: members.get(PARAMETERS).map(parameters).transpose()?,
-            given: given.filter_map(raw).collect(),
-        })
+    pub(crate) fn from_json_over(bytes: Vec<u8>, defaults: &OptionSet) -> Result<Self> {
+        Self::read(Json::parse(&Source::from_request(bytes)?)?, defaults)
+    }
+
+    /// What a cluster has no use for is not kept.
+    pub(super) fn read(object: Json<'_>, defaults: &OptionSet) -> Result<Self> {
+        let mut set = defaults.overridden_by(Some(object))?;
+        set.given.remove(NOW);
+        let warnings = set.restrict_to(Consumer::Cluster);
+        let members = Members::of(Some(object), &option_names())?;
+        let kept = members.names().filter(|&name| name != PARAMETERS && Consumer::Cluster.takes(name));
+        let raw = |name: &str| Some((name.to_owned(), RawValue::from_string(members.get(name)?.raw.into()).ok()?));
+        let mut options = set.solver.clone();
+        (options.rules.preempt, options.rules.preempt_equal) = (false, false);
+        let (predict, parameters) = (set.predict, set.parameters.take());
+        Ok(Self { options, predict, parameters, defaults: set, warnings, given: kept.filter_map(raw).collect() })
     }
 
     /// The options as they were given, with the parameters in use.

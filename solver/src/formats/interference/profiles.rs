@@ -6,9 +6,9 @@ use std::str::FromStr;
 
 use crate::engine::reasons::decimal;
 use crate::formats::json::Json;
+use crate::formats::members::{Members, scalar, whole_number};
 use crate::formats::quantity::{self, Notation, Rounding, Unit};
 use crate::formats::record::parse_flag;
-use crate::formats::request::{Members, scalar, whole_number};
 use crate::formats::source::Source;
 use crate::model::limits::{MAX_PROFILES, MAX_SLOWDOWN_MILLI};
 use crate::model::{Channel, Load, Profile, Profiles, quoted, validate_profile_name};

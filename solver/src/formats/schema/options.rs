@@ -1,16 +1,16 @@
 //! The `options` of requests.
 
 use super::shapes::*;
-use crate::Policy;
 use crate::backend::Backend;
-use crate::formats::request::SOLVER_OPTIONS;
-use crate::formats::rules::RULE_OPTIONS;
+use crate::formats::option_set::{RUN_TIMES, option_names};
 use crate::model::limits::*;
+use crate::query::{MAX_K, Mode};
+use crate::simulate::Discipline;
 
-/// The options of a search that are `wanted`.
-pub fn of_search(wanted: impl Fn(&str) -> bool) -> Member {
-    let names = SOLVER_OPTIONS.iter().chain(RULE_OPTIONS).filter(|name| wanted(name));
-    options(names.map(|&name| option(name)))
+/// The content of a policy file.
+pub fn all_options() -> Member {
+    let words = "The content of a policy file. Each has a default, and one that has no effect here earns a warning.";
+    ("options", described(words, object(option_names().into_iter().map(option), &[])))
 }
 
 pub fn options(members: impl IntoIterator<Item = Member>) -> Member {
@@ -21,7 +21,7 @@ pub fn options(members: impl IntoIterator<Item = Member>) -> Member {
 pub fn option(name: &'static str) -> Member {
     let count = |least, most: u32| whole(least, Some(most.into()));
     let (words, shape) = match name {
-        "policy" => ("How to place; `swarm` by default.", choice(Policy::ALL.iter().map(|policy| policy.name()))),
+        "policy" => ("How to place; `swarm` by default.", choice(Discipline::all().into_iter().map(Discipline::name))),
         "backend" => ("Where kernels run; `auto` by default.", choice(Backend::ALL.iter().map(|one| one.name()))),
         "seed" => ("With `steps`, it gives the same answer on every back end.", whole(0, None)),
         "particles" => ("The swarm's size.", count(1, MAX_PARTICLES)),
@@ -47,6 +47,11 @@ pub fn option(name: &'static str) -> Member {
         "now" => ("The present, on the jobs' clock.", time()),
         "make_room_for" => ("Moves running jobs so that the job of this name fits.", text()),
         "free_nodes" => ("Moves running jobs so that this many nodes are empty.", whole(0, None)),
+        "k" => ("The nodes that a query lists for each job; 3 by default.", whole(1, Some(MAX_K as i64))),
+        "mode" => ("How a query finds them.", choice(Mode::ALL.iter().map(|mode| mode.name()))),
+        "run_times" => ("For `simulate`: what the policy is told of run times.", choice(RUN_TIMES.map(|one| one.0))),
+        "shortest_first" => ("For `simulate`: orders the queue by expected work.", flag()),
+        "defragment" => ("For `simulate`: moves jobs so that the one that has waited longest starts.", flag()),
         _ => return (name, anything()),
     };
     (name, described(words, shape))

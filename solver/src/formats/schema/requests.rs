@@ -1,11 +1,10 @@
 //! Whole bodies. A test of the service compares the members of each object with those that its reader accepts.
 
-use super::options::{of_search, option, options};
+use super::options::{all_options, option, options};
 use super::shapes::*;
 use crate::formats::trace;
 use crate::model::limits::{MAX_JOBS, MAX_NODES};
 use crate::predict::MAX_ATTRIBUTES;
-use crate::query::{MAX_K, Mode};
 
 pub fn all() -> impl Iterator<Item = Member> {
     stateless().into_iter().chain(of_cluster()).chain(of_stored_jobs())
@@ -23,34 +22,31 @@ fn stateless() -> [Member; 3] {
         ]),
     ];
     [
-        ("PlacementRequest", object([nodes(), jobs(), of_search(|_| true)], &["nodes", "jobs"])),
-        ("QueryRequest", object([nodes(), jobs(), query_options()], &["nodes", "jobs"])),
+        ("PlacementRequest", object([nodes(), jobs(), all_options()], &["nodes", "jobs"])),
+        ("QueryRequest", object([nodes(), jobs(), all_options()], &["nodes", "jobs"])),
         ("PredictionRequest", object(prediction, &["jobs"])),
     ]
 }
 
 fn of_cluster() -> [Member; 5] {
-    let disrupts = |name: &str| ["preempt", "preempt_equal", "make_room_for", "free_nodes"].contains(&name);
-    let settings =
-        of_search(|name| !disrupts(name) && !["refine", "window", "history", "return_parameters"].contains(&name));
     let batch = [
         jobs(),
         ("mode", described("A dry run, the default, books nothing.", choice(["dry_run", "hold", "commit"]))),
         ("hold_for", described("How long a hold lasts: 30 seconds by default, and a day at most.", duration())),
-        of_search(|name| disrupts(name) || name == "max_moves"),
+        options(["preempt", "preempt_equal", "make_room_for", "free_nodes", "max_moves"].map(option)),
     ];
     let what_if = [
         jobs(),
         nodes(),
         ("remove_nodes", described("Nodes that go. Their jobs wait again.", list(name(), Some(MAX_NODES)))),
         ("release", described("Jobs that go.", list(name(), Some(MAX_JOBS)))),
-        of_search(|name| !["history", "parameters", "return_parameters", "predict"].contains(&name)),
+        all_options(),
     ];
     [
-        ("Snapshot", object([nodes(), jobs(), settings], &["nodes"])),
+        ("Snapshot", object([nodes(), jobs(), all_options()], &["nodes"])),
         ("NodeList", object([nodes()], &["nodes"])),
         ("Batch", object(batch, &["jobs"])),
-        ("ClusterQuery", object([jobs(), query_options()], &["jobs"])),
+        ("ClusterQuery", object([jobs(), all_options()], &["jobs"])),
         ("WhatIf", object(what_if, &[])),
     ]
 }
@@ -79,13 +75,4 @@ fn nodes() -> Member {
 
 fn jobs() -> Member {
     ("jobs", described("Their names are unique.", list(named("Job"), Some(MAX_JOBS))))
-}
-
-fn query_options() -> Member {
-    options([
-        ("k", described("The nodes to list for each job; 3 by default.", whole(1, Some(MAX_K as i64)))),
-        ("mode", described("How they are found.", choice(Mode::ALL.iter().map(|mode| mode.name())))),
-        option("backend"),
-        option("profiles"),
-    ])
 }

@@ -6,7 +6,7 @@ use super::entry::{List, Purpose};
 use super::{TraceOptions, finished, read_list};
 use crate::backend::Backend;
 use crate::formats::json::Json;
-use crate::formats::request::scalar;
+use crate::formats::members::scalar;
 use crate::formats::source::Source;
 use crate::predict::{MAX_ATTRIBUTES, PastJob, Submission};
 use crate::{InputError, Result};

@@ -1,5 +1,7 @@
 //! How each run is drawn and named.
 
+use maud::Markup;
+
 use crate::commands::page::markup::labelled_line;
 use crate::commands::simulate::runs::Run;
 
@@ -14,6 +16,6 @@ pub fn style(run: &Run, runs: &[Run]) -> String {
 }
 
 /// A run's label behind a sample of its line.
-pub fn key(run: &Run, runs: &[Run]) -> String {
+pub fn key(run: &Run, runs: &[Run]) -> Markup {
     labelled_line(&style(run, runs), &run.label)
 }

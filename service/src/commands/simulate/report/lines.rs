@@ -1,5 +1,6 @@
 //! Charts with a line for each run.
 
+use maud::{Markup, html};
 use swarmfit_solver::simulate::Moment;
 
 use super::legend::style;
@@ -11,24 +12,22 @@ const MAX_POINTS: usize = 256;
 
 type Line = Vec<(f64, f64)>;
 
-pub fn over_time(runs: &[Run]) -> String {
+pub fn over_time(runs: &[Run]) -> Markup {
     if runs.iter().all(|run| run.replay.moments.is_empty()) {
-        return String::new();
+        return Markup::default();
     }
     let span_s = runs.iter().map(|run| run.replay.figures.makespan_s).fold(0.0, f64::max);
     let of = |title: &str, suffix: &str, value: fn(&Moment) -> f64| {
         let lines: Vec<Line> = runs.iter().map(|run| smoothed(&run.replay.moments, value)).collect();
-        let most = lines.iter().flatten().map(|point| point.1).fold(0.0, f64::max);
-        chart_of_runs(title, runs, lines, [&Axis::time(span_s), &Axis::amount(most, suffix)], 200.0)
+        let max = lines.iter().flatten().map(|point| point.1).fold(0.0, f64::max);
+        chart_of_runs(title, runs, lines, [&Axis::time(span_s), &Axis::amount(max, suffix)], 200.0)
     };
-    [
-        of("GPU capacity allocated", "%", |moment| moment.gpu_allocated_percent),
-        of("Jobs in the queue", "", |moment| moment.waiting_jobs as f64),
-        of("Fragmentation: free GPU capacity that a typical job cannot use", "%", |moment| {
-            moment.fragmentation_percent
-        }),
-    ]
-    .concat()
+    let fragmentation = "Fragmentation: free GPU capacity that a typical job cannot use";
+    html! {
+        (of("GPU capacity allocated", "%", |moment| moment.gpu_allocated_percent))
+        (of("Jobs in the queue", "", |moment| moment.waiting_jobs as f64))
+        (of(fragmentation, "%", |moment| moment.fragmentation_percent))
+    }
 }
 
 fn smoothed(moments: &[Moment], value: fn(&Moment) -> f64) -> Line {
@@ -39,13 +38,13 @@ fn smoothed(moments: &[Moment], value: fn(&Moment) -> f64) -> Line {
     moments.chunks(moments.len().div_ceil(MAX_POINTS).max(1)).map(point).collect()
 }
 
-pub fn completion(runs: &[Run]) -> String {
+pub fn completion(runs: &[Run]) -> Markup {
     let lines: Vec<Line> = runs.iter().map(distribution).collect();
     let times_s = || lines.iter().flatten().map(|point| point.0);
-    let Some((least_s, most_s)) = times_s().reduce(f64::min).zip(times_s().reduce(f64::max)) else {
-        return String::new();
+    let Some((min_s, max_s)) = times_s().reduce(f64::min).zip(times_s().reduce(f64::max)) else {
+        return Markup::default();
     };
-    let axes = [&Axis::logarithmic_time(least_s, most_s), &Axis::amount(100.0, "%")];
+    let axes = [&Axis::logarithmic_time(min_s, max_s), &Axis::amount(100.0, "%")];
     chart_of_runs("Jobs that completed within a time", runs, lines, axes, 300.0)
 }
 
@@ -61,7 +60,7 @@ fn distribution(run: &Run) -> Line {
     (0..=MAX_POINTS).map(|step| step * (jobs - 1) / MAX_POINTS).map(|rank| point(rank, rank + 1)).collect()
 }
 
-fn chart_of_runs(title: &str, runs: &[Run], lines: Vec<Line>, axes: [&Axis; 2], height: f64) -> String {
+fn chart_of_runs(title: &str, runs: &[Run], lines: Vec<Line>, axes: [&Axis; 2], height: f64) -> Markup {
     let series = |(run, points): (&Run, Line)| Series {
         class: style(run, runs),
         label: run.label.clone(),

@@ -2,11 +2,12 @@
 
 use std::fmt::Write;
 
+use maud::{Markup, html};
 use swarmfit_solver::model::{Job, Node, WHOLE_GPU_MILLI};
 
 use super::legend::key;
 use crate::commands::page::axis::{Axis, PAGE_WIDTH};
-use crate::commands::page::markup::{drawing, short_text};
+use crate::commands::page::markup::{drawing, label_at, shortened};
 use crate::commands::simulate::runs::Run;
 use crate::commands::words::{counted, grouped};
 
@@ -30,26 +31,26 @@ struct Row<'a> {
     by_gpu: Vec<f64>,
 }
 
-pub fn maps(runs: &[Run]) -> String {
+pub fn maps(runs: &[Run]) -> Markup {
     // One time scale for all, so that they can be compared.
     let span_s = runs.iter().map(|run| run.replay.figures.makespan_s).fold(0.0, f64::max);
     if span_s <= 0.0 {
-        return String::new();
+        return Markup::default();
     }
-    let swatch = |shade| format!("<span class=\"swatch s{shade}\"></span>");
-    let mut html = format!("<p class=\"note scale\">idle {} full</p>", (0..=SHADES).map(swatch).collect::<String>());
-    for (index, run) in runs.iter().enumerate() {
-        let rows = measure(run, span_s);
-        let each = rows.first().map_or(0, |row| row.nodes.len());
-        let note = if each > 1 {
-            format!("<small>{} a row, in order of GPU model</small>", counted(each, "node"))
-        } else {
-            String::new()
-        };
-        let (open, key, map) = (if index == 0 { " open" } else { "" }, key(run, runs), draw(run, &rows, span_s));
-        let _ = writeln!(html, "<details{open}><summary>{key}{note}</summary>{map}</details>");
+    html! {
+        p.note.scale { "idle " @for shade in 0..=SHADES { span class={ "swatch s" (shade) } {} } " full" }
+        @for (index, run) in runs.iter().enumerate() {
+            @let rows = measure(run, span_s);
+            @let each = rows.first().map_or(0, |row| row.nodes.len());
+            details open[index == 0] {
+                summary {
+                    (key(run, runs))
+                    @if each > 1 { small { (counted(each, "node")) " a row, in order of GPU model" } }
+                }
+                (draw(run, &rows, span_s))
+            }
+        }
     }
-    html
 }
 
 /// The rows, and the row of each node.
@@ -116,12 +117,12 @@ impl Row<'_> {
             format!(
                 "{} × {}",
                 first.devices.len(),
-                short_text(if device.model.is_empty() { "GPU" } else { &device.model }, 30)
+                shortened(if device.model.is_empty() { "GPU" } else { &device.model }, 30)
             )
         });
         let more = if others > 0 { format!(" and {} more", grouped(others as f64)) } else { String::new() };
         let percent = 100.0 * self.over_time.iter().sum::<f64>() / (COLUMNS * self.nodes.len()) as f64;
-        format!("{} ({model}){more}: {percent:.0}% busy", short_text(&first.name, 60))
+        format!("{} ({model}){more}: {percent:.0}% busy", shortened(&first.name, 60))
     }
 }
 
@@ -130,40 +131,36 @@ fn shade(busy: f64) -> usize {
     ((busy * SHADES as f64 - 1e-9).ceil() as usize).min(SHADES)
 }
 
-fn draw(run: &Run, rows: &[Row], span_s: f64) -> String {
+fn draw(run: &Run, rows: &[Row], span_s: f64) -> Markup {
     let row_height = (480.0 / rows.len() as f64).clamp(6.0, 22.0).floor();
     let gpus = rows.iter().map(|row| row.by_gpu.len()).max().unwrap_or(0);
     let gpu_width = GPUS_WIDTH / gpus.max(8) as f64;
-    let mut svg = cells(rows.iter().map(Row::shades_over_time), TIME_LEFT, [TIME_WIDTH / COLUMNS as f64, row_height]);
-    svg += &cells(rows.iter().map(Row::shades_by_gpu), GPUS_LEFT, [gpu_width, row_height]);
-
     let (axis, label_y, bottom) = (Axis::time(span_s), TOP - 12.0, TOP + row_height * rows.len() as f64);
     let times = axis.ticks.iter().map(|(time_s, label)| (TIME_LEFT + axis.part(*time_s) * TIME_WIDTH, label.clone()));
     let indices = (0..gpus).step_by(gpus.div_ceil(8).max(1));
-    for (x, label) in times.chain(indices.map(|gpu| (GPUS_LEFT + (gpu as f64 + 0.5) * gpu_width, gpu.to_string()))) {
-        let _ = write!(svg, r#"<text class="middle" x="{x:.0}" y="{label_y}">{label}</text>"#);
-    }
-    for (x, label) in [(TIME_LEFT + TIME_WIDTH / 2.0, "time"), (GPUS_LEFT + GPUS_WIDTH / 2.0, "GPU index")] {
-        let _ = write!(svg, r#"<text class="middle" x="{x}" y="{}">{label}</text>"#, bottom + 14.0);
-    }
-    for (index, row) in rows.iter().enumerate() {
-        let y = TOP + index as f64 * row_height;
-        if index.is_multiple_of((LABEL_HEIGHT / row_height).ceil() as usize) {
-            let (x, y, name) =
-                (TIME_LEFT - 8.0, y + row_height / 2.0, short_text(&row.nodes[0].name, LABEL_CHARACTERS));
-            let _ = write!(svg, r#"<text class="end" x="{x}" y="{y}">{name}</text>"#);
+    let indices = indices.map(|gpu| (GPUS_LEFT + (gpu as f64 + 0.5) * gpu_width, gpu.to_string()));
+    let svg = html! {
+        (cells(rows.iter().map(Row::shades_over_time), TIME_LEFT, [TIME_WIDTH / COLUMNS as f64, row_height]))
+        (cells(rows.iter().map(Row::shades_by_gpu), GPUS_LEFT, [gpu_width, row_height]))
+        @for (x, label) in times.chain(indices) { (label_at("middle", [x, label_y], &label)) }
+        (label_at("middle", [TIME_LEFT + TIME_WIDTH / 2.0, bottom + 14.0], "time"))
+        (label_at("middle", [GPUS_LEFT + GPUS_WIDTH / 2.0, bottom + 14.0], "GPU index"))
+        @for (index, row) in rows.iter().enumerate() {
+            @let y = TOP + index as f64 * row_height;
+            @if index.is_multiple_of((LABEL_HEIGHT / row_height).ceil() as usize) {
+                @let name = shortened(&row.nodes[0].name, LABEL_CHARACTERS);
+                (label_at("end", [TIME_LEFT - 8.0, y + row_height / 2.0], &name))
+            }
+            path.row d=(format!("M{TIME_LEFT} {y}h{}v{row_height}H{TIME_LEFT}z", PAGE_WIDTH - TIME_LEFT)) {
+                title { (row.description()) }
+            }
         }
-        let (title, width) = (row.description(), PAGE_WIDTH - TIME_LEFT);
-        let _ = writeln!(
-            svg,
-            r#"<path class="row" d="M{TIME_LEFT} {y}h{width}v{row_height}H{TIME_LEFT}z"><title>{title}</title></path>"#
-        );
-    }
-    drawing(&format!("The cluster under {}", run.label), bottom + 26.0, &svg)
+    };
+    drawing(&format!("The cluster under {}", run.label), bottom + 26.0, svg)
 }
 
 /// One path for each shade, with a stroke for each run of equal cells.
-fn cells(rows: impl Iterator<Item = Vec<usize>>, left: f64, [width, height]: [f64; 2]) -> String {
+fn cells(rows: impl Iterator<Item = Vec<usize>>, left: f64, [width, height]: [f64; 2]) -> Markup {
     let mut paths = vec![String::new(); SHADES + 1];
     for (y, row) in rows.enumerate() {
         let mut x = 0;
@@ -172,8 +169,9 @@ fn cells(rows: impl Iterator<Item = Vec<usize>>, left: f64, [width, height]: [f6
             x += equal.len();
         }
     }
-    let paths: String =
-        paths.iter().enumerate().map(|(shade, d)| format!(r#"<path class="s{shade}" d="{d}"/>"#)).collect();
-    let top = TOP + height / 2.0;
-    format!("<g class=\"cells\" transform=\"translate({left} {top}) scale({width} {height})\">{paths}</g>\n")
+    html! {
+        g.cells transform=(format!("translate({left} {}) scale({width} {height})", TOP + height / 2.0)) {
+            @for (shade, strokes) in paths.iter().enumerate() { path class={ "s" (shade) } d=(strokes) {} }
+        }
+    }
 }

@@ -7,11 +7,12 @@ mod waits;
 
 use std::path::Path;
 
+use maud::{Markup, html};
 use swarmfit_solver::simulate::Options;
 
 use super::figures::{self, Column, Kind};
 use super::runs::Run;
-use crate::commands::page::markup::{name, table, text};
+use crate::commands::page::markup::{name, plain, table};
 use crate::commands::page::{frame, section};
 use crate::commands::words::{counted, duration};
 use legend::key;
@@ -21,66 +22,62 @@ const MAX_JOBS_NAMED: usize = 50;
 /// The page on these runs of the trace at `path`.
 pub fn page(path: &Path, runs: &[Run], options: &Options) -> String {
     let file = path.file_name().filter(|&file| file != "-").map_or("a trace".into(), |file| file.to_string_lossy());
-    let title = format!("Replay of {}", text(&file));
+    let title = format!("Replay of {file}");
     let sections = [
         section(
             "Comparison",
             "Completion runs from submission to end. A wait is all of a job's time in the queue. The shortest is shaded.",
-            &comparison(runs),
+            comparison(runs),
         ),
         section(
             "Over time",
             "From the first submission. Each point is the mean of the moments around it.",
-            &lines::over_time(runs),
+            lines::over_time(runs),
         ),
-        section("Completion time", "A curve that lies further up and to the left is better.", &lines::completion(runs)),
-        section("Waits", "The mean wait, and beside it the longest.", &waits::tables(runs)),
+        section("Completion time", "A curve that lies further up and to the left is better.", lines::completion(runs)),
+        section("Waits", "The mean wait, and beside it the longest.", waits::tables(runs)),
         section(
             "The cluster",
             "How busy each node was over time, and each of its GPUs in all. A node with no GPU shows its CPU.",
-            &map::maps(runs),
+            map::maps(runs),
         ),
-        section("Jobs that can never run", "", &never_ran(runs)),
+        section("Jobs that can never run", "", never_ran(runs)),
     ];
     frame(&title, &figures::setting(runs, options).join(" "), &sections)
 }
 
-fn comparison(runs: &[Run]) -> String {
+fn comparison(runs: &[Run]) -> Markup {
     let columns = figures::columns(runs);
-    let titles = columns.iter().map(|column| column.title.join("<br>"));
-    let row = |run: &Run| {
-        let cells: String = columns.iter().map(|column| figure(column, run, runs)).collect();
-        format!("<th scope=\"row\">{}</th>{cells}", key(run, runs))
-    };
-    table("figures", ["policy".into()].into_iter().chain(titles), runs.iter().map(row))
+    let titles = columns.iter().map(|column| html! { (column.title[0]) br; (column.title[1]) });
+    let row = |run: &Run| (key(run, runs), html! { @for column in &columns { (figure(column, run, runs)) } });
+    table("figures", [plain("policy")].into_iter().chain(titles), runs.iter().map(row))
 }
 
 /// A time is marked if it is the shortest and some run's is longer.
-fn figure(column: &Column, run: &Run, runs: &[Run]) -> String {
+fn figure(column: &Column, run: &Run, runs: &[Run]) -> Markup {
     if column.kind != Kind::Seconds {
-        return format!("<td>{}</td>", column.cell(run));
+        return html! { td { (column.cell(run)) } };
     }
     let value = |run: &Run| (column.value)(&run.replay.figures);
     let is_best = runs.iter().all(|other| value(other) >= value(run))
         && runs.iter().any(|other| column.cell(other) != column.cell(run))
         && runs.iter().all(|other| other.replay.figures.never_ran_jobs >= run.replay.figures.never_ran_jobs);
-    let class = if is_best { " class=\"best\"" } else { "" };
-    format!("<td{class}>{}<small>{}</small></td>", duration(value(run)), column.cell(run))
+    html! { td class=[is_best.then_some("best")] { (duration(value(run))) small { (column.cell(run)) } } }
 }
 
-fn never_ran(runs: &[Run]) -> String {
+fn never_ran(runs: &[Run]) -> Markup {
     let jobs = figures::never_ran(runs);
     if jobs.is_empty() {
-        return String::new();
+        return Markup::default();
     }
     let rows = jobs.iter().take(MAX_JOBS_NAMED).map(|never| {
         let under = never.under.as_deref().unwrap_or("every policy");
-        format!("<th scope=\"row\">{}</th><td>{}</td><td>{}</td>", name(never.job), text(under), text(never.reason))
+        (name(never.job), html! { td { (under) } td { (never.reason) } })
     });
-    let mut html = table("words", ["job", "under", "why"].map(String::from), rows);
-    if jobs.len() > MAX_JOBS_NAMED {
-        let rest = counted(jobs.len() - MAX_JOBS_NAMED, "more row");
-        html += &format!("<p class=\"note\">And {rest}, which <code>--json</code> lists.</p>");
+    html! {
+        (table("words", ["job", "under", "why"].map(plain), rows))
+        @if jobs.len() > MAX_JOBS_NAMED {
+            p.note { "And " (counted(jobs.len() - MAX_JOBS_NAMED, "more row")) ", which " code { "--json" } " lists." }
+        }
     }
-    html
 }

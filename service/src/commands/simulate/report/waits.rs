@@ -3,11 +3,12 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use maud::{Markup, html};
 use swarmfit_solver::model::{Job, WHOLE_GPU_MILLI};
 use swarmfit_solver::predict::PastJob;
 
 use super::legend::{key, style};
-use crate::commands::page::markup::{name, table};
+use crate::commands::page::markup::{name, plain, table};
 use crate::commands::simulate::runs::Run;
 use crate::commands::words::{counted, duration, grouped};
 
@@ -23,17 +24,17 @@ const SIZES: [(&str, u64); 7] = [
     ("over 32 GPUs", u64::MAX),
 ];
 
-/// A title in HTML, and positions in the trace.
-type Group = (String, Vec<usize>);
+/// A title, and positions in the trace.
+type Group = (Markup, Vec<usize>);
 
-pub fn tables(runs: &[Run]) -> String {
+pub fn tables(runs: &[Run]) -> Markup {
     let jobs = &runs[0].scenario.jobs;
     if jobs.is_empty() {
-        return String::new();
+        return Markup::default();
     }
     let has_teams = jobs.iter().any(|past| !past.submission.job.terms().team.is_empty());
     let owner = if has_teams { "team" } else { "user" };
-    waits(owner, &by_owner(jobs, owner), runs) + &waits("job size", &by_size(jobs), runs)
+    html! { (waits(owner, &by_owner(jobs, owner), runs)) (waits("job size", &by_size(jobs), runs)) }
 }
 
 /// Those with the most jobs first. A job with no team counts under its user.
@@ -43,22 +44,28 @@ fn by_owner(jobs: &[PastJob], noun: &str) -> Vec<Group> {
         let team = &past.submission.job.terms().team;
         owners.entry(if team.is_empty() { &past.submission.user } else { team }).or_default().push(index);
     }
-    let title = |owner: &str| if owner.is_empty() { "<i>not stated</i>".into() } else { name(owner) };
+    let title = |owner: &str| {
+        if owner.is_empty() {
+            html! { i { "not stated" } }
+        } else {
+            name(owner)
+        }
+    };
     let mut groups: Vec<Group> = owners.into_iter().map(|(owner, jobs)| (title(owner), jobs)).collect();
     groups.sort_by_key(|(_, jobs)| Reverse(jobs.len()));
     if groups.len() > MAX_TEAMS + 1 {
         let rest = groups.split_off(MAX_TEAMS);
-        let title = format!("<i>{}</i>", counted(rest.len(), &format!("other {noun}")));
+        let title = html! { i { (counted(rest.len(), &format!("other {noun}"))) } };
         groups.push((title, rest.into_iter().flat_map(|(_, jobs)| jobs).collect()));
     }
     groups
 }
 
 fn by_size(jobs: &[PastJob]) -> Vec<Group> {
-    let mut groups: Vec<Group> = SIZES.iter().map(|&(title, _)| (title.into(), Vec::new())).collect();
+    let mut groups: Vec<Group> = SIZES.iter().map(|&(title, _)| (plain(title), Vec::new())).collect();
     for (index, past) in jobs.iter().enumerate() {
         let milli = gpu_milli(&past.submission.job);
-        groups[SIZES.partition_point(|&(_, most)| most < milli)].1.push(index);
+        groups[SIZES.partition_point(|&(_, max_milli)| max_milli < milli)].1.push(index);
     }
     groups.retain(|(_, jobs)| !jobs.is_empty());
     groups
@@ -77,24 +84,28 @@ fn wait_s(run: &Run, jobs: &[usize]) -> Option<(f64, f64)> {
     Some((waits_s.clone().sum::<f64>() / waits_s.count() as f64, longest_s))
 }
 
-fn waits(heading: &str, groups: &[Group], runs: &[Run]) -> String {
+fn waits(heading: &str, groups: &[Group], runs: &[Run]) -> Markup {
     let figures: Vec<Vec<_>> =
         groups.iter().map(|(_, jobs)| runs.iter().map(|run| wait_s(run, jobs)).collect()).collect();
     let full_bar_s = figures.iter().flatten().flatten().map(|&(mean_s, _)| mean_s).fold(1.0, f64::max);
-    let cell = |(run, figures): (&Run, &Option<(f64, f64)>)| match *figures {
-        Some((mean_s, longest_s)) => format!(
-            r#"<td>{}<small>{}</small><span class="bar {}" style="width:{:.1}%"></span></td>"#,
-            duration(mean_s),
-            duration(longest_s),
-            style(run, runs),
-            100.0 * mean_s / full_bar_s
-        ),
-        None => "<td><i>never ran</i></td>".into(),
+    let cells = |jobs: usize, figures: &[Option<(f64, f64)>]| {
+        html! {
+            td { (grouped(jobs as f64)) }
+            @for (run, figures) in runs.iter().zip(figures) {
+                @if let Some((mean_s, longest_s)) = *figures {
+                    @let width = format!("width:{:.1}%", 100.0 * mean_s / full_bar_s);
+                    td {
+                        (duration(mean_s))
+                        small { (duration(longest_s)) }
+                        span class={ "bar " (style(run, runs)) } style=(width) {}
+                    }
+                } @else {
+                    td { i { "never ran" } }
+                }
+            }
+        }
     };
-    let rows = groups.iter().zip(&figures).map(|((title, jobs), figures)| {
-        let cells: String = runs.iter().zip(figures).map(cell).collect();
-        format!("<th scope=\"row\">{title}</th><td>{}</td>{cells}", grouped(jobs.len() as f64))
-    });
-    let titles = [heading.into(), "jobs".into()].into_iter().chain(runs.iter().map(|run| key(run, runs)));
-    format!("<h3>By {heading}</h3>{}", table("waits", titles, rows))
+    let rows = groups.iter().zip(&figures).map(|((title, jobs), figures)| (title.clone(), cells(jobs.len(), figures)));
+    let titles = [heading, "jobs"].map(plain).into_iter().chain(runs.iter().map(|run| key(run, runs)));
+    html! { h3 { "By " (heading) } (table("waits", titles, rows)) }
 }

@@ -71,7 +71,7 @@ impl Stand {
     fn new(nodes: impl IntoIterator<Item = Node>) -> Self {
         let nodes: Vec<Arc<Node>> = nodes.into_iter().map(Arc::new).collect();
         let names = nodes.iter().map(|node| node.metadata.name.clone()).collect();
-        let mut ledger = Ledger::new(Some("swarmfit".into()), GANG_TIMEOUT);
+        let mut ledger = Ledger::new(Some("swarmfit".into()), GANG_TIMEOUT, Default::default());
         ledger.replace_nodes(nodes);
         Self { ledger, nodes: names, now: Instant::now() }
     }

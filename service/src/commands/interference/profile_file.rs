@@ -10,17 +10,17 @@ use crate::commands::printing;
 use crate::failure::{Result, written};
 use crate::terminal;
 
-pub struct Library {
+pub struct ProfileFile {
     path: PathBuf,
     file: OutputFile,
 }
 
-impl Library {
+impl ProfileFile {
     /// Checks that the file can be written, and holds profiles if it holds anything.
     pub fn open(path: &Path, inputs: &[&Path]) -> Result<Self> {
-        let library = Self { path: path.to_owned(), file: OutputFile::new(path, inputs)? };
-        library.existing()?;
-        Ok(library)
+        let profile_file = Self { path: path.to_owned(), file: OutputFile::new(path, inputs)? };
+        profile_file.existing()?;
+        Ok(profile_file)
     }
 
     fn existing(&self) -> Result<Option<Profiles>> {

@@ -1,0 +1,8 @@
+//! The blocks of flags that several commands have.
+
+pub mod format;
+pub mod policy_file;
+pub mod problem_files;
+pub mod rules;
+pub mod search;
+pub mod trace;
