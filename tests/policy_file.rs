@@ -13,11 +13,11 @@ fn nodes() -> Value {
 }
 
 fn low() -> Value {
-    json!({"name": "low", "gpus": 2, "node": "n", "gpu_indices": [0, 1], "preemptible": true})
+    json!({"name": "low", "cpu": 1, "memory_mib": 1, "gpus": 2, "node": "n", "gpu_indices": [0, 1]})
 }
 
 fn high() -> Value {
-    json!({"name": "high", "gpus": 1, "priority": 5, "team": "a"})
+    json!({"name": "high", "cpu": 1, "memory_mib": 1, "gpus": 1, "priority": 5, "team": "a"})
 }
 
 /// A full node, a job that needs an eviction, and this policy in `p.json`.
@@ -36,8 +36,8 @@ fn whole_policy() -> Value {
         "teams": [{"name": "a", "limit_gpus": 2}], "speeds": {"H100": 2}, "fragmentation_weight": 5, "patience": "1h",
         "profiles": {"version": 1, "sharing": "mps", "profiles": {}}, "preempt": true, "preempt_equal": false,
         "cooldown": 1, "checkpoint": 60, "restart": 5, "max_moves": 3, "now": 0, "free_nodes": 1,
-        "history": [{"gpus": 1}], "return_parameters": false, "predict": false, "k": 1, "mode": "exact",
-        "run_times": "oracle", "shortest_first": true, "defragment": true,
+        "history": [{"cpu": 1, "memory_mib": 1, "gpus": 1}], "return_parameters": false, "predict": false,
+        "k": 1, "mode": "exact", "run_times": "oracle", "shortest_first": true, "defragment": true,
     })
 }
 
@@ -161,8 +161,8 @@ fn the_same_content_is_the_options_of_every_request() {
         (server.post(&format!("{CLUSTER}/queries"), &asked), "steps"),
         (server.post(&format!("{CLUSTER}/what-if"), &asked), "predict"),
     ] {
-        let warning = response.body["warnings"][0].as_str().unwrap_or_default();
-        assert!(warning.contains("has no use for") && warning.contains(unused), "{response:?}");
+        let warnings = response.body["warnings"].to_string();
+        assert!(warnings.matches("has no use for").count() == 1 && warnings.contains(unused), "{response:?}");
     }
 }
 

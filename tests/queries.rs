@@ -40,7 +40,7 @@ fn each_job_gets_its_best_nodes_and_nothing_is_reserved() {
 #[test]
 fn bad_options_are_problems() {
     let server = Server::start("");
-    for options in [json!({"k": 0}), json!({"k": 65}), json!({"k": -1}), json!({"mode": "near"}), json!({"seed": 1})] {
+    for options in [json!({"k": 0}), json!({"k": 65}), json!({"k": -1}), json!({"mode": "near"}), json!({"sead": 1})] {
         let response = server.post(QUERIES, &request(options.clone()));
         assert!((400..500).contains(&response.status), "{options}: {response:?}");
         assert!(response.head.contains("application/problem+json"));

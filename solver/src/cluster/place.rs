@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use super::{Booking, Cluster, Seat, Settings, View};
 use crate::backend::Backend;
-use crate::formats::override_preemption;
 use crate::model::{Action, Defragment, Job, Node, Outcome, Placement, Plan, Reason, Rules, Running, quoted};
 use crate::schedule::{Live, Round};
 use crate::{InputError, Options, Result, Solver};
@@ -33,7 +32,7 @@ impl Disruption {
     fn preemption(&self, settings: &Settings) -> (bool, bool) {
         let Rules { preempt, preempt_equal, .. } = settings.defaults.solver.rules;
         let mut rules = Rules { preempt, preempt_equal, ..Rules::default() };
-        override_preemption(&mut rules, self.preempt, self.preempt_equal);
+        rules.override_preemption(self.preempt, self.preempt_equal);
         (rules.preempt, rules.preempt_equal)
     }
 

@@ -72,8 +72,6 @@ pub use plan::{write_plan_csv, write_plan_json};
 pub use quantity::parse_duration;
 pub use query::{QueryRequest, write_query_csv, write_query_json, write_query_json_about};
 pub use request::Request;
-#[doc(hidden)]
-pub use rules::override_preemption;
 pub use rules::parse_speed;
 pub(crate) use slurm::PART_MARK;
 pub use stretches::write_stretches_csv;

@@ -38,7 +38,7 @@ pub(super) fn read_rules(options: &Members<'_>, rules: &mut Rules) -> Result<()>
     if let Some(document) = options.get("profiles") {
         rules.profiles = super::interference::profiles(document)?;
     }
-    override_preemption(rules, options.scalar("preempt", parse_flag)?, options.scalar("preempt_equal", parse_flag)?);
+    rules.override_preemption(options.scalar("preempt", parse_flag)?, options.scalar("preempt_equal", parse_flag)?);
     options.update(&mut rules.fragmentation_weight_ms, "fragmentation_weight", parse_duration_ms)?;
     options.update(&mut rules.cooldown_ms, "cooldown", parse_duration_ms)?;
     options.update(&mut rules.patience_ms, "patience", parse_duration_ms)?;
@@ -46,13 +46,6 @@ pub(super) fn read_rules(options: &Members<'_>, rules: &mut Rules) -> Result<()>
     options.update(&mut rules.restart_ms, "restart", parse_duration_ms)?;
     rules.defragment = defragment(options)?.or(rules.defragment.take());
     options.update(&mut rules.max_moves, "max_moves", whole_number)
-}
-
-/// Turning `preempt` off also turns off an inherited `preempt_equal`, which would go on evicting.
-#[doc(hidden)]
-pub fn override_preemption(rules: &mut Rules, preempt: Option<bool>, preempt_equal: Option<bool>) {
-    rules.preempt = preempt.unwrap_or(rules.preempt);
-    rules.preempt_equal = preempt_equal.unwrap_or(rules.preempt_equal && preempt != Some(false));
 }
 
 fn speeds(object: Json<'_>) -> Result<BTreeMap<String, u32>> {

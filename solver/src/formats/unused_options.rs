@@ -77,8 +77,8 @@ impl OptionSet {
     fn combinations(&self, consumer: Consumer) -> [(&'static [&'static str], bool, &'static str); 12] {
         use Consumer::{Advise, Cluster, Kubernetes, Query, Server, Simulate, Tune};
         let (solver, rules) = (&self.solver, &self.solver.rules);
-        // A request may change what a server or a cluster leaves off.
         let has_policy = ![Query, Tune, Server].contains(&consumer);
+        // A request may turn on what a server or a cluster leaves off.
         let is_final = ![Server, Cluster, Kubernetes].contains(&consumer);
         let uses = |policy| self.policies.contains(&Discipline::Placing(policy));
         let is_baseline = has_policy && !uses(Swarm);
@@ -86,6 +86,8 @@ impl OptionSet {
         let by_work = uses(Swarm) || rules.preempt_equal || (consumer == Simulate && self.shortest_first);
         let evicts = rules.preempt || rules.preempt_equal;
         let moves = rules.defragment.is_some() || consumer == Advise || (consumer == Simulate && self.defragment);
+        // A summary gives `--particles 1 --steps 0` to repeat an answer.
+        let particles_idle = solver.steps == Some(0) && solver.particles > Some(1);
         let names_gpu = ![Backend::Auto, Backend::Cpu].contains(&solver.backend);
         [
             (&["seed", "particles", "steps", "refine", "parameters", "return_parameters"], is_baseline,
@@ -93,7 +95,7 @@ impl OptionSet {
             (&["time_limit"], is_baseline && consumer == Cluster, "only the policy swarm is retuned"),
             (&["backend"], is_baseline && names_gpu && is_final, "only the policy swarm runs on a GPU"),
             (&["history"], is_baseline && !uses(Fgd) && !uses(Bfe), "only swarm, fgd and bfe learn from past jobs"),
-            (&["particles"], solver.steps == Some(0) && consumer != Server, "the search has 0 steps"),
+            (&["particles"], particles_idle && consumer != Server, "the search has 0 steps"),
             (&["refine"], solver.window.is_some() && solver.refine == 0,
                 "it needs the whole queue, and a window is set"),
             (&["fragmentation_weight"], is_baseline && !weighs_speeds,

@@ -56,6 +56,15 @@ impl Default for Rules {
     }
 }
 
+impl Rules {
+    /// Turning `preempt` off also turns off an inherited `preempt_equal`, which would go on evicting.
+    #[doc(hidden)]
+    pub fn override_preemption(&mut self, preempt: Option<bool>, preempt_equal: Option<bool>) {
+        self.preempt = preempt.unwrap_or(self.preempt);
+        self.preempt_equal = preempt_equal.unwrap_or(self.preempt_equal && preempt != Some(false));
+    }
+}
+
 /// A team's claim on the cluster. A share of a GPU counts as its fraction, and a request by memory as its part
 /// of the smallest card that it accepts.
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -141,7 +141,7 @@ impl RuleFlags {
         let mut overrides = self.queue.read()?;
         let (preempt, equal) =
             (overrides.note("preempt", self.preempt), overrides.note("preempt_equal", self.preempt_equal));
-        formats::override_preemption(&mut overrides.set.solver.rules, preempt, equal);
+        overrides.set.solver.rules.override_preemption(preempt, equal);
         overrides.apply("cooldown", self.cooldown, |set| &mut set.solver.rules.cooldown_ms);
         overrides.apply("checkpoint", self.checkpoint, |set| &mut set.solver.rules.checkpoint_ms);
         overrides.apply("restart", self.restart, |set| &mut set.solver.rules.restart_ms);
