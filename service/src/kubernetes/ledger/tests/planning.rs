@@ -150,3 +150,13 @@ fn tuned_parameters_come_from_the_latest_pods() {
     stand.ledger.replace_pods(vec![Arc::new(part("p", 30))]);
     stand.schedule("p");
 }
+
+#[test]
+fn the_servers_policy_chooses_the_node() {
+    for (policy, expected) in [(swarmfit_solver::Policy::BestFit, "a"), (swarmfit_solver::Policy::Spread, "b")] {
+        let mut stand = Stand::new([node("a", 8), node("b", 8)]);
+        stand.ledger.options.policy = policy;
+        stand.add([on("a", whole("running", 4)), whole("new", 1)]);
+        assert_eq!(stand.ask("new").unwrap(), expected);
+    }
+}
