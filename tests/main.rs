@@ -10,6 +10,7 @@ mod manual;
 mod one_scheduler;
 mod openapi;
 mod operation;
+mod policy_file;
 mod predict;
 mod public_traces;
 mod python_example;

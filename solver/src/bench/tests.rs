@@ -2,6 +2,7 @@ use std::cell::Cell;
 use std::time::Duration;
 
 use super::*;
+use crate::backend::bench_case::{Case, Repeatable};
 use crate::backend::testing::{gpus, with_broken_gpu};
 use crate::backend::{Backend, Gpu, Processor, Work};
 

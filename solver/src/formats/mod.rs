@@ -24,8 +24,10 @@ mod kernels;
 #[doc(hidden)]
 pub mod kubernetes;
 mod lists;
+mod members;
 mod nodes;
 mod notes;
+mod option_set;
 mod pipeline;
 mod plan;
 pub(crate) mod quantity;
@@ -49,6 +51,7 @@ mod terms;
 mod tests;
 pub(crate) mod time;
 mod trace;
+mod unused_options;
 
 pub use crate::base::output_file::OutputFile;
 pub use crate::base::text::printable;
@@ -62,6 +65,8 @@ pub use files::{
 pub use interference::{CounterOptions, read_counters, read_pairs, read_profiles, write_profiles};
 pub use iterations::{parse_cpu_milli, read_iteration_log};
 pub use kernels::read_kernels;
+#[doc(hidden)]
+pub use option_set::OptionSet;
 pub use plan::{write_plan_csv, write_plan_json};
 pub use quantity::parse_duration;
 pub use query::{QueryRequest, write_query_csv, write_query_json, write_query_json_about};
@@ -73,3 +78,5 @@ pub use trace::{
     PredictionRequest, Simulation, Trace, TraceOptions, read_replay, read_simulation, read_submissions, read_trace,
     read_tuning, write_backtest_csv, write_predictions_csv, write_predictions_json, write_submissions_csv,
 };
+#[doc(hidden)]
+pub use unused_options::Consumer;

@@ -31,9 +31,9 @@ pub(super) static KNOBS: std::sync::LazyLock<[i64; 6]> = std::sync::LazyLock::ne
     [
         knob("K_SOON", SOON_MS),
         knob("K_DEPTH", 16),
-        knob("K_SHORT", 1 << 30),
-        knob("K_HOLD", NEVER_MS - 1),
-        knob("K_AGED", 16),
+        knob("K_MOST", 16),
+        knob("K_HOLD", SOON_MS),
+        knob("K_HEAD", 0),
         knob("K_WIN", 0),
     ]
 });
@@ -43,6 +43,7 @@ pub(super) struct Reserving {
     /// Those of the last walk.
     earlier: Vec<Arc<Reservation>>,
     failures: usize,
+    heads: i64,
     /// The last of the longest waiting that was looked at, and whether the next is worth a look once it has started.
     senior: (Option<Seniority>, bool),
 }
@@ -63,15 +64,13 @@ impl Cycle<'_> {
         if !earlier.is_empty() {
             self.state.set_reservations(Vec::clear);
         }
-        Reserving { earlier, failures: 0, senior: (None, true) }
+        Reserving { earlier, failures: 0, heads: 0, senior: (None, true) }
     }
 
     /// The gangs of the highest priority that have waited longest reserve room, if it will not stand idle for long.
     pub(super) fn reserve_for_longest_waiting(&mut self, reserving: &mut Reserving) {
         let latest_ms = self.state.now_ms + KNOBS[0];
-        if self.state.running().first().is_none_or(|first| first.0 > latest_ms)
-            || self.state.queue().len() as i64 > KNOBS[2]
-        {
+        if self.state.running().first().is_none_or(|first| first.0 > latest_ms) {
             return;
         }
         while let (last, true) = reserving.senior {
@@ -94,20 +93,23 @@ impl Cycle<'_> {
 
     /// Reserves for a gang that could not start, if it has the right to. Says whether it holds a reservation.
     pub(super) fn reserve_if_due(&mut self, Queued { key, .. }: Queued, reserving: &mut Reserving) -> bool {
-        let outranks_some = self.state.queue().patient().last().is_some_and(|last| last.0 > key.priority);
-        if key.is_aged() && self.state.reservations().len() as i64 >= KNOBS[4] {
-            return false;
-        }
+        let soon_ms = self.state.now_ms + KNOBS[0];
         // Only age holds nodes for an end that cannot be told.
-        let latest_ms = if key.is_aged() {
+        let latest_ms = if self.holds(key.gang) {
+            return true;
+        } else if key.is_aged() {
             NEVER_MS
-        } else if outranks_some {
+        } else if self.state.queue().patient().last().is_some_and(|last| last.0 > key.priority) {
             NEVER_MS - 1
+        } else if let Some(held) = reserving.earlier.iter().find(|held| held.gang == key.gang) {
+            held.start_ms.max(self.state.now_ms.saturating_add(KNOBS[3]).min(NEVER_MS - 1))
+        } else if reserving.heads < KNOBS[4] && (self.state.reservations().len() as i64) < KNOBS[2] {
+            reserving.heads += 1;
+            soon_ms
         } else {
-            self.state.now_ms.saturating_add(KNOBS[3]).min(NEVER_MS - 1)
+            return false;
         };
-        self.holds(key.gang)
-            || (key.is_aged() || key.is_holder() || outranks_some) && self.reserve(key.gang, latest_ms, reserving)
+        self.reserve(key.gang, latest_ms, reserving)
     }
 
     fn holds(&self, id: GangId) -> bool {

@@ -1,7 +1,6 @@
 use std::ops::ControlFlow;
 use std::time::Duration;
 
-use crate::base::time::seconds;
 use crate::check::check_plan;
 use crate::model::{Action, Defragment, Device, GpuRequest, Job, Node, Outcome, Problem, Rules, Running, Team, Terms};
 use crate::{Options, Policy, Solution, Solver};

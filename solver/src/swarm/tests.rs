@@ -1,6 +1,6 @@
 use super::cpu::CpuSwarm;
 use super::decoder::Decoders;
-use super::fitness::Fitness;
+use super::fitness::{Fitness, fragmentation};
 use super::gpu::{GpuSwarm, Launch};
 use super::image::{Layout, program};
 use super::plain_decoder::PlainDecoder;
@@ -14,6 +14,7 @@ use crate::scoring::tuned::parameters::Parameters;
 use crate::state::fleet::ScanOrder;
 use crate::state::session::Session;
 use crate::testing::{any_problem, waiting};
+use crate::{Options, Solver};
 
 fn with_task(problem: &Problem, online: bool, run: impl FnOnce(Task)) {
     let session = Session::new(problem, &[], ScanOrder::Hardware);
@@ -173,7 +174,7 @@ fn the_kernels_arguments_match_the_hosts() {
 }
 
 #[test]
-fn with_no_gangs_the_engine_repeats_what_the_kernels_found() {
+fn with_no_gangs_the_scheduler_repeats_what_the_kernels_found() {
     for seed in 0..16 {
         let problem = any_problem(seed, 20, 200);
         let single = waiting(&problem).into_iter().map(|job| Job { workers: 1, ..job }).collect();
@@ -182,12 +183,13 @@ fn with_no_gangs_the_engine_repeats_what_the_kernels_found() {
             let decoders = Decoders::new(&task);
             let mut swarm = CpuSwarm::new(&decoders, Stream::new(seed), 3);
             let (bests, positions) = course(&mut swarm, 2);
-            let session = Session::new(&problem, &[], ScanOrder::Hardware);
-            let tasks = Tasks::new(&session);
-            let queue = tasks.workload(&session.waiting);
             for (best, position) in bests[1].iter().zip(&positions) {
-                let trial = tasks.trial(&queue, task.parameters(position), &task.space.waste);
-                assert_eq!(trial.fitness.compactness, best.compactness, "seed {seed}");
+                let parameters = task.parameters(position);
+                let solver = Solver::new(Options { steps: Some(0), ..Options::default() }).parameters(&parameters);
+                let (scheduler, _) =
+                    solver.watched(|budget, deadline| solver.schedule(&problem, budget, deadline)).unwrap();
+                let left = fragmentation(&task.space.waste, &scheduler.state.fleet, scheduler.state.free());
+                assert_eq!(-left, best.compactness, "seed {seed}");
             }
         });
     }

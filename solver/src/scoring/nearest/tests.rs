@@ -2,8 +2,8 @@ use fastrand::Rng;
 
 use super::index::Index;
 use super::row::{Hit, Ranking, Row};
-use super::*;
 use crate::check::check;
+use crate::hilbert::{Matcher, Priority, Space, Task};
 use crate::model::{Device, GpuRequest, Job, Node, Outcome, Problem};
 use crate::testing::random_problem;
 use crate::{Options, Policy, Solver};
