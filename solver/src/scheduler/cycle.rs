@@ -35,6 +35,8 @@ pub(crate) struct SchedulingPolicy {
     pub consolidation: Option<Consolidation>,
     /// Without it, the next few gangs keep the queue's order.
     pub order_search: Option<OrderSearch>,
+    /// Run times that are only guesses are worth that search only where speeds or deadlines are at stake.
+    pub trusts_run_times: bool,
 }
 
 impl SchedulingPolicy {
@@ -48,7 +50,7 @@ impl SchedulingPolicy {
             Some(Defragment::FreeNodes(wanted)) => Some(Consolidation::FreeNodes(wanted as usize)),
             _ => None,
         };
-        Self { order, scorer, evicts: rules.preempt || rules.preempt_equal, consolidation, order_search: None }
+        Self { order, scorer, evicts: rules.preempt || rules.preempt_equal, consolidation, order_search: None, trusts_run_times: true }
     }
 
     /// An order that lets small jobs pass large ones must also protect those.

@@ -24,26 +24,11 @@ const EXACT_RELEASES: usize = 64;
 /// A plan that took no more releases than this is made afresh in every cycle. A dearer one waits for as many changes.
 const CHEAP_RELEASES: u64 = 16;
 
-fn knob(name: &str, default: i64) -> i64 {
-    std::env::var(name).map_or(default, |v| v.parse().unwrap())
-}
-pub(super) static KNOBS: std::sync::LazyLock<[i64; 6]> = std::sync::LazyLock::new(|| {
-    [
-        knob("K_SOON", SOON_MS),
-        knob("K_DEPTH", 16),
-        knob("K_MOST", 16),
-        knob("K_HOLD", SOON_MS),
-        knob("K_HEAD", 0),
-        knob("K_WIN", 0),
-    ]
-});
-
 /// The reservations of one walk.
 pub(super) struct Reserving {
     /// Those of the last walk.
     earlier: Vec<Arc<Reservation>>,
     failures: usize,
-    heads: i64,
     /// The last of the longest waiting that was looked at, and whether the next is worth a look once it has started.
     senior: (Option<Seniority>, bool),
 }
@@ -64,12 +49,12 @@ impl Cycle<'_> {
         if !earlier.is_empty() {
             self.state.set_reservations(Vec::clear);
         }
-        Reserving { earlier, failures: 0, heads: 0, senior: (None, true) }
+        Reserving { earlier, failures: 0, senior: (None, true) }
     }
 
     /// The gangs of the highest priority that have waited longest reserve room, if it will not stand idle for long.
     pub(super) fn reserve_for_longest_waiting(&mut self, reserving: &mut Reserving) {
-        let latest_ms = self.state.now_ms + KNOBS[0];
+        let latest_ms = self.state.now_ms + SOON_MS;
         if self.state.running().first().is_none_or(|first| first.0 > latest_ms) {
             return;
         }
@@ -84,7 +69,6 @@ impl Cycle<'_> {
             let (class, was_holder) = (self.state.class_of(id), self.state.gang(id).status.reserved_as.is_some());
             let is_served = self.holds(id)
                 || !was_holder
-                    && (self.state.reservations().len() as i64) < KNOBS[1]
                     && !quota::would_borrow(self.state, id)
                     && (self.find_any(id, class).is_some() || self.reserve(id, latest_ms, reserving));
             reserving.senior = (Some(senior), is_served);
@@ -93,7 +77,6 @@ impl Cycle<'_> {
 
     /// Reserves for a gang that could not start, if it has the right to. Says whether it holds a reservation.
     pub(super) fn reserve_if_due(&mut self, Queued { key, .. }: Queued, reserving: &mut Reserving) -> bool {
-        let soon_ms = self.state.now_ms + KNOBS[0];
         // Only age holds nodes for an end that cannot be told.
         let latest_ms = if self.holds(key.gang) {
             return true;
@@ -102,10 +85,8 @@ impl Cycle<'_> {
         } else if self.state.queue().patient().last().is_some_and(|last| last.0 > key.priority) {
             NEVER_MS - 1
         } else if let Some(held) = reserving.earlier.iter().find(|held| held.gang == key.gang) {
-            held.start_ms.max(self.state.now_ms.saturating_add(KNOBS[3]).min(NEVER_MS - 1))
-        } else if reserving.heads < KNOBS[4] && (self.state.reservations().len() as i64) < KNOBS[2] {
-            reserving.heads += 1;
-            soon_ms
+            // It lapses only if the jobs that it waits for overrun, and by far.
+            held.start_ms.max(self.state.now_ms + SOON_MS)
         } else {
             return false;
         };

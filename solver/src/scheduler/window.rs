@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use std::ops::Bound;
 
 use super::cycle::Cycle;
-use super::reserve::KNOBS;
 use crate::base::bits::members;
 use crate::base::time::NEVER_MS;
 use crate::constraints::reservation;
@@ -70,14 +69,14 @@ impl Cycle<'_> {
 
     /// The gangs from this one on whose order only their ranks set; none if no other order could be better.
     fn next_peers(&mut self, team: TeamId, head: QueueKey) -> Vec<GangId> {
+        let only_time_counts = !self.scoring.weighs_speeds(self.state) && !self.state.queue().has_deadlines();
+        if only_time_counts && !self.policy.trusts_run_times {
+            return Vec::new();
+        }
         let is_peer = |key: &QueueKey| key.is_peer_of(&head);
         let heads = self.state.queue().heads(team, Bound::Included(head)).take_while(is_peer).take(MAX_JOBS);
         let heads = Vec::from_iter(heads.filter_map(|key| self.state.queue().get(key.gang).copied()));
         // Among jobs that ask for the same, the shortest first is already the best order.
-        let only_time_counts = !self.scoring.weighs_speeds(self.state) && !self.state.queue().has_deadlines();
-        if only_time_counts && KNOBS[5] == 1 {
-            return Vec::new();
-        }
         let enough = if only_time_counts { 2 } else { 1 };
         let mut known = heads.iter().filter(|entry| entry.work_ms.is_some() && heads.len() >= enough);
         if (0..enough).any(|_| !known.any(|entry| self.find_any(entry.key.gang, entry.class).is_some())) {

@@ -101,6 +101,7 @@ fn policy(options: &Options) -> SchedulingPolicy {
         order: options.shortest_first.then_some(QueueOrder::LeastWork).or(order).unwrap_or(usual.order),
         consolidation: options.defragment.then_some(Consolidation::StartLongestWaiting),
         order_search: Effort { backend: options.backend, seed: options.seed, particles, steps }.order_search(scorer),
+        trusts_run_times: options.run_times != RunTimes::Predicted,
         ..usual
     }
 }
