@@ -5,6 +5,7 @@ mod clusters;
 mod commands;
 mod dashboard;
 mod http;
+mod imports;
 #[cfg(unix)]
 mod manual;
 mod openapi;

@@ -9,6 +9,7 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 
 use super::{Client, eventually, job, nodes};
+use crate::support::wire::ask;
 use crate::support::{BINARY, Folder, Server, public_data};
 
 const WRITERS: u64 = 16;
@@ -167,6 +168,25 @@ fn a_full_disk_refuses_a_change_and_memory_stays_in_step_with_it() {
 }
 
 #[test]
+fn what_a_checkpoint_has_merged_and_what_came_after_it_both_come_back() {
+    let folder = Folder::new();
+    let server = Server::start(&data_dir(&folder));
+    let client = Client::create(&server, &[10; 64]);
+    // Long names make the journal pass 4 MiB in the third round.
+    let name = |round: u32, n: u32| format!("{}-{round}-{n}", "x".repeat(900));
+    for round in 0..4 {
+        client.place("commit", &Vec::from_iter((0..1500).map(|n| job(&name(round, n), 0.1))));
+        let released = (0..=round).flat_map(|earlier| (0..100).map(move |n| name(earlier, 100 * round + n)));
+        client.ok("POST", "/releases", &json!({"jobs": Vec::from_iter(released)}));
+    }
+    let in_memory = client.stored();
+    assert_eq!(in_memory["jobs"].as_array().unwrap().len(), 5000);
+    drop(server);
+    let server = Server::start(&data_dir(&folder));
+    assert_eq!(Client::of(&server).stored()["jobs"], in_memory["jobs"]);
+}
+
+#[test]
 fn a_second_server_on_the_same_folder_is_refused() {
     let folder = Folder::new();
     let server = Server::start(&data_dir(&folder));
@@ -199,18 +219,37 @@ fn a_deleted_cluster_stays_deleted_and_its_versions_are_not_used_again() {
     assert_eq!((&cluster["version"], &cluster["summary"]["running_jobs"]), (&json!(4), &json!(0)));
 }
 
-/// The fixture has a record of every kind. Never write it again: add another for a new format.
+/// Each fixture has a record of every kind. Never write one again: add another for a new format.
 #[test]
 fn a_store_of_format_1_opens_whole() {
-    let folder = Folder::new();
-    let mut file = Vec::new();
-    flate2::read::GzDecoder::new(&include_bytes!("../fixtures/state-v1.redb.gz")[..]).read_to_end(&mut file).unwrap();
+    opens_whole(include_bytes!("../fixtures/state-v1.redb.gz"), include_str!("../fixtures/state-v1.json"));
+}
+
+/// Its journal adds, changes and removes records, and deletes a cluster.
+#[test]
+fn a_store_of_format_2_opens_whole() {
+    opens_whole(include_bytes!("../fixtures/state-v2.redb.gz"), include_str!("../fixtures/state-v2.json"));
+}
+
+/// It stays whole under a change and a kill, which an older store meets in the newest format.
+fn opens_whole(packed: &[u8], expected: &str) {
+    let (folder, mut file) = (Folder::new(), Vec::new());
+    flate2::read::GzDecoder::new(packed).read_to_end(&mut file).unwrap();
     std::fs::create_dir(folder.path("data")).unwrap();
     folder.write("data/state.redb", file);
+    let expected: Value = serde_json::from_str(expected).unwrap();
     let server = Server::start(&data_dir(&folder));
-    let client = Client::of(&server);
+    assert_whole(&Client::of(&server), &expected);
+    assert_eq!(ask(&server, "PUT /v1/clusters/new", &[], r#"{"nodes": []}"#).status, 201);
+    let clusters = server.get("/v1/clusters").body;
+    drop(server);
+    let server = Server::start(&data_dir(&folder));
+    assert_whole(&Client::of(&server), &expected);
+    assert_eq!(server.get("/v1/clusters").body, clusters);
+    server.get("/v1/clusters/deleted").assert_problem(404, "unknown_cluster");
+}
 
-    let expected: Value = serde_json::from_str(include_str!("../fixtures/state-v1.json")).unwrap();
+fn assert_whole(client: &Client, expected: &Value) {
     assert_eq!(client.stored(), expected["snapshot"]);
     assert_eq!(client.get("")["version"], expected["version"]);
     assert_eq!(

@@ -2,6 +2,7 @@
 
 mod durability;
 mod learning;
+mod searches;
 mod state;
 
 use std::io::{self, Read, Write};

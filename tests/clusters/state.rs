@@ -47,7 +47,8 @@ fn a_dry_run_books_nothing_and_a_hold_books_until_it_expires_or_is_committed() {
     client
         .call("POST", "/placements", &json!({"mode": "commit", "jobs": [job("b", 0.5)]}))
         .assert_problem(409, "job_exists");
-    let by_name = client.ok("POST", "/commits", &json!({"jobs": ["a"]}));
+    let by_name = client.ok("POST", "/commits", &json!({"jobs": ["a", "a"]}));
+    assert_eq!(by_name["placements"].as_array().unwrap().len(), 1);
     let by_request = client.ok("POST", "/placements", &json!({"mode": "commit", "jobs": [job("b", 1.0)]}));
     assert_eq!(json!([by_name["placements"][0], by_request["placements"][0]]), held["placements"]);
     assert_eq!(client.get("")["summary"]["running_jobs"], 2);

@@ -24,6 +24,6 @@ fn metric(server: &Server, series: &str) -> Option<f64> {
 }
 
 #[track_caller]
-fn await_metric(server: &Server, series: &str, value: f64) {
+pub fn await_metric(server: &Server, series: &str, value: f64) {
     eventually(|| metric(server, series).filter(|&found| found == value));
 }

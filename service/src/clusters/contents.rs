@@ -8,13 +8,13 @@ use serde::{Deserialize, Serialize};
 use swarmfit_solver::cluster::{Booking, Cluster, Edit, Ending};
 use swarmfit_solver::staircase::JobProgress;
 
-use super::learner::Learner;
 use super::log::{Log, LogEdit, Logged};
+use super::predictor_state::PredictorState;
 
 /// The swarm retunes on this many of the latest jobs.
-const MOST_ARRIVALS: usize = 8192;
+const MAX_ARRIVALS: usize = 8192;
 /// A job larger than this for each worker is not kept for that.
-const LARGEST_ARRIVAL_BYTES: usize = 4096;
+const MAX_ARRIVAL_BYTES: usize = 4096;
 
 #[derive(Default)]
 pub struct Contents {
@@ -22,7 +22,7 @@ pub struct Contents {
     pub answers: Log<Answer>,
     pub finished: Log<Finished>,
     // What follows is not stored.
-    pub learner: Arc<Mutex<Learner>>,
+    pub learner: Arc<Mutex<PredictorState>>,
     /// For each running job that has reported its progress.
     pub progress: HashMap<String, JobProgress>,
     pub arrivals: VecDeque<Arc<Booking>>,
@@ -42,7 +42,7 @@ pub struct Answer {
 }
 
 impl Logged for Answer {
-    const MOST_BYTES: usize = 64 << 20;
+    const MAX_BYTES: usize = 64 << 20;
 
     fn bytes(&self) -> usize {
         256 + 2 * self.key.len() + self.body.len()
@@ -60,7 +60,7 @@ pub struct Finished {
 }
 
 impl Logged for Finished {
-    const MOST_BYTES: usize = 32 << 20;
+    const MAX_BYTES: usize = 32 << 20;
 
     fn bytes(&self) -> usize {
         self.booking.bytes()
@@ -101,15 +101,17 @@ impl Contents {
         for edit in &edits.cluster {
             match edit {
                 Edit::Job { before: None, after: Some(booking), .. } => self.note_arrival(booking),
-                Edit::Job { before: Some(booking), after: None, .. } => _ = self.progress.remove(&booking.job.name),
+                Edit::Job { before: Some(booking), after: None, .. } if !self.progress.is_empty() => {
+                    self.progress.remove(&booking.job.name);
+                }
                 _ => {}
             }
         }
     }
 
     pub fn note_arrival(&mut self, booking: &Arc<Booking>) {
-        if booking.bytes() <= LARGEST_ARRIVAL_BYTES * booking.seats.len().min(64) {
-            if self.arrivals.len() == MOST_ARRIVALS {
+        if booking.bytes() <= MAX_ARRIVAL_BYTES * booking.seats.len().min(64) {
+            if self.arrivals.len() == MAX_ARRIVALS {
                 self.arrivals.pop_front();
             }
             self.arrivals.push_back(booking.clone());

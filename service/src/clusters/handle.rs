@@ -1,14 +1,18 @@
 //! One cluster's lock, version and transactions.
 
+use std::convert::Infallible;
+use std::ops::ControlFlow;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use axum::http::StatusCode;
 use parking_lot::Mutex;
 
-use super::contents::{Answer, Contents, Edits};
-use super::now_ms;
-use super::store::{Receipt, Store};
+use super::clock::now_ms;
+use super::contents::{Answer, Contents};
+use super::receipt::Receipt;
+use super::state::{Change, State};
+use super::store::Store;
 use crate::http::Problem;
 
 /// How long an idempotency key is honoured, unless newer answers push it out.
@@ -17,15 +21,7 @@ const ANSWER_LIFE_MS: i64 = 86_400_000;
 /// The place of a cluster's name. It outlives the cluster, so that a deletion can be taken back.
 pub struct Handle {
     pub name: String,
-    pub state: Mutex<State>,
-}
-
-#[derive(Default)]
-pub struct State {
-    pub contents: Option<Contents>,
-    pub version: u64,
-    /// That of the latest change. Whoever has seen the state waits for it, so nobody is told what a crash could undo.
-    pub receipt: Option<Receipt>,
+    pub state: Arc<Mutex<State>>,
 }
 
 /// What a request asks before it is carried out.
@@ -65,8 +61,8 @@ pub struct Reply {
 /// An outcome that may be told once the store has all that it rests on.
 #[must_use]
 pub struct Pending<T> {
-    outcome: Result<T, Problem>,
-    receipt: Option<Receipt>,
+    pub outcome: Result<T, Problem>,
+    pub receipt: Option<Receipt>,
 }
 
 /// A cluster in the hands of one request.
@@ -75,17 +71,6 @@ pub struct Transaction<'a> {
     pub now_ms: i64,
     pub is_new: bool,
     version: u64,
-}
-
-/// One request's change, on its way to the store.
-pub struct Change {
-    pub handle: Arc<Handle>,
-    pub edits: Edits,
-    pub version: u64,
-    pub is_creation: bool,
-    /// The cluster that it deleted.
-    pub deleted: Option<Contents>,
-    before: (u64, Option<Receipt>),
 }
 
 impl Transaction<'_> {
@@ -103,11 +88,11 @@ impl Transaction<'_> {
 
 impl Handle {
     pub fn new(name: &str, state: State) -> Arc<Self> {
-        Arc::new(Self { name: name.into(), state: Mutex::new(state) })
+        Arc::new(Self { name: name.into(), state: Arc::new(Mutex::new(state)) })
     }
 
     /// Takes something from the cluster, with its version.
-    pub fn read<T>(self: &Arc<Self>, store: &Store, read: impl FnOnce(&mut Contents) -> T) -> Pending<(T, u64)> {
+    pub fn read<T>(&self, store: &Store, read: impl FnOnce(&mut Contents) -> T) -> Pending<(T, u64)> {
         let state = &mut *self.state.lock();
         self.expire(state, store);
         let outcome = state.contents.as_mut().map(|contents| (read(contents), state.version));
@@ -116,24 +101,36 @@ impl Handle {
 
     /// Carries out a request whole or not at all. `state` is this handle's.
     pub fn transact(
-        self: &Arc<Self>,
+        &self,
         state: &mut State,
         store: &Store,
-        (intent, conditions): (Intent, Conditions),
+        terms: &(Intent, Conditions),
         work: impl FnOnce(&mut Transaction) -> Result<Reply, Problem>,
     ) -> Pending<Reply> {
+        let work = |transaction: &mut Transaction| work(transaction).map(ControlFlow::<_, Infallible>::Break);
+        self.try_transact(state, store, terms, work).and_then(|ControlFlow::Break(reply)| Ok(reply))
+    }
+
+    /// The same, but `work` may put the request off, which leaves nothing changed and its idempotency key unused.
+    pub fn try_transact<T>(
+        &self,
+        state: &mut State,
+        store: &Store,
+        (intent, conditions): &(Intent, Conditions),
+        work: impl FnOnce(&mut Transaction) -> Result<ControlFlow<Reply, T>, Problem>,
+    ) -> Pending<ControlFlow<Reply, T>> {
         self.expire(state, store);
-        let outcome = match self.replay(state, &conditions).transpose() {
-            Some(replay) => replay,
+        let outcome = match self.replay(state, conditions).transpose() {
+            Some(replay) => replay.map(ControlFlow::Break),
             None => self
-                .check(state, store, intent, &conditions)
-                .and_then(|()| self.run(state, store, intent, conditions, work)),
+                .check(state, store, *intent, conditions)
+                .and_then(|()| self.run(state, store, *intent, conditions, work)),
         };
         Pending { outcome, receipt: state.receipt.clone() }
     }
 
     /// Stores a change that callers need not know of, and so has no version of its own.
-    pub fn change_quietly(self: &Arc<Self>, store: &Store, change: impl FnOnce(&mut Contents)) {
+    pub fn change_quietly(&self, store: &Store, change: impl FnOnce(&mut Contents)) {
         let state = &mut *self.state.lock();
         if let Some(contents) = state.contents.as_mut().filter(|_| store.check().is_ok()) {
             change(contents);
@@ -142,7 +139,7 @@ impl Handle {
     }
 
     /// While the store takes no changes, holds last.
-    fn expire(self: &Arc<Self>, state: &mut State, store: &Store) {
+    fn expire(&self, state: &mut State, store: &Store) {
         if let Some(contents) = &mut state.contents
             && contents.cluster.next_expiry_ms().is_some_and(|expiry_ms| expiry_ms <= now_ms())
             && store.check().is_ok()
@@ -186,14 +183,14 @@ impl Handle {
         if intent == Intent::Read { Ok(()) } else { store.check() }
     }
 
-    fn run(
-        self: &Arc<Self>,
+    fn run<T>(
+        &self,
         state: &mut State,
         store: &Store,
         intent: Intent,
-        conditions: Conditions,
-        work: impl FnOnce(&mut Transaction) -> Result<Reply, Problem>,
-    ) -> Result<Reply, Problem> {
+        conditions: &Conditions,
+        work: impl FnOnce(&mut Transaction) -> Result<ControlFlow<Reply, T>, Problem>,
+    ) -> Result<ControlFlow<Reply, T>, Problem> {
         let (is_new, now_ms) = (state.contents.is_none(), now_ms());
         // A name that is used again must not show a version that it has shown before.
         let version = if is_new { state.version.max(store.highest_deleted_version()) } else { state.version };
@@ -204,26 +201,26 @@ impl Handle {
             Err(Problem::internal("the solver failed; the cluster is unchanged"))
         });
         let mut reply = match outcome {
-            Ok(reply) => reply,
-            Err(problem) => {
+            Ok(ControlFlow::Break(reply)) => reply,
+            unfinished => {
                 let edits = contents.take_edits();
                 contents.undo(&edits);
                 state.contents.take_if(|_| is_new);
-                return Err(problem);
+                return unfinished;
             }
         };
-        if let Some((key, fingerprint)) = conditions.key {
+        if let Some((key, fingerprint)) = conditions.key.clone() {
             let (status, body) = (reply.status.as_u16(), reply.body.clone());
             let answer = Answer { key, fingerprint, answered_ms: now_ms, status, version: reply.version, body };
             contents.answers.push(answer, |answer| now_ms - answer.answered_ms > ANSWER_LIFE_MS);
         }
         reply.version += u64::from(intent == Intent::Delete);
         let intent = if intent == Intent::Put && !is_new { Intent::Change } else { intent };
-        self.submit(state, store, reply.version, intent).map(|()| reply)
+        self.submit(state, store, reply.version, intent).map(|()| ControlFlow::Break(reply))
     }
 
     /// Queues whatever has changed. [`Intent::Put`] here says that the cluster is new.
-    fn submit(self: &Arc<Self>, state: &mut State, store: &Store, version: u64, intent: Intent) -> Result<(), Problem> {
+    fn submit(&self, state: &mut State, store: &Store, version: u64, intent: Intent) -> Result<(), Problem> {
         let Some(contents) = &mut state.contents else { return Ok(()) };
         let edits = contents.take_edits();
         if edits.len() == 0 && version == state.version {
@@ -231,7 +228,8 @@ impl Handle {
         }
         contents.follow(&edits);
         let change = Change {
-            handle: Arc::clone(self),
+            name: self.name.clone(),
+            state: Arc::clone(&self.state),
             edits,
             version,
             is_creation: intent == Intent::Put,
@@ -247,15 +245,6 @@ impl Handle {
             }
         }
         Ok(())
-    }
-}
-
-impl Change {
-    /// Takes it back from its handle's state. Every later change has been taken back already.
-    pub fn undo(self, state: &mut State) {
-        (state.version, state.receipt) = self.before;
-        state.contents = self.deleted.or(state.contents.take()).filter(|_| !self.is_creation);
-        state.contents.iter_mut().for_each(|contents| contents.undo(&self.edits));
     }
 }
 
@@ -275,6 +264,18 @@ impl<T> Pending<T> {
     /// For work that tells no caller anything.
     pub fn at_once(self) -> Option<T> {
         self.outcome.ok()
+    }
+}
+
+impl<T> Pending<ControlFlow<Reply, T>> {
+    /// The answer, or else what was put off, with the receipt of the state that it saw.
+    pub fn branch(self) -> ControlFlow<Pending<Reply>, (T, Option<Receipt>)> {
+        let Self { outcome, receipt } = self;
+        match outcome {
+            Ok(ControlFlow::Continue(rest)) => ControlFlow::Continue((rest, receipt)),
+            Ok(ControlFlow::Break(reply)) => ControlFlow::Break(Pending { outcome: Ok(reply), receipt }),
+            Err(problem) => ControlFlow::Break(Pending { outcome: Err(problem), receipt }),
+        }
     }
 }
 

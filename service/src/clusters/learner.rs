@@ -9,19 +9,11 @@ use swarmfit_solver::predict::{PastJob, Predictor};
 
 use super::contents::Finished;
 use super::handle::Handle;
+use super::predictor_state::PredictorState;
 use super::registry::Registry;
 
 /// Trees are fitted once this many jobs have finished, and again whenever half as many as were fitted on have.
-const LEAST_JOBS_TO_FIT_ON: usize = 200;
-
-#[derive(Default)]
-pub struct Learner {
-    predictor: Option<Arc<Predictor>>,
-    /// The number of the last finished job that it knows.
-    fed_through: u64,
-    fitted_jobs: usize,
-    jobs_since_fit: usize,
-}
+const MIN_JOBS_TO_FIT_ON: usize = 200;
 
 /// The predictor, with every job that has finished by now.
 pub fn predictor(registry: &Registry, handle: &Handle) -> Arc<Predictor> {
@@ -38,7 +30,7 @@ pub fn predictor(registry: &Registry, handle: &Handle) -> Arc<Predictor> {
 /// Fits new trees with `train` if enough jobs have finished. A server's own model is kept as it was given.
 pub fn refit(registry: &Registry, handle: &Handle, train: impl FnOnce(&[PastJob]) -> Option<Predictor>) {
     predictor(registry, handle);
-    let is_due = |learner: &Learner| learner.jobs_since_fit >= LEAST_JOBS_TO_FIT_ON.max(learner.fitted_jobs / 2);
+    let is_due = |learner: &PredictorState| learner.jobs_since_fit >= MIN_JOBS_TO_FIT_ON.max(learner.fitted_jobs / 2);
     let Some(learner) = learner(handle).filter(|learner| registry.model.is_none() && is_due(&learner.lock())) else {
         return;
     };
@@ -46,11 +38,11 @@ pub fn refit(registry: &Registry, handle: &Handle, train: impl FnOnce(&[PastJob]
     let (jobs, fed_through) = finished_after(handle, 0);
     if let Some(predictor) = train(&jobs) {
         let (predictor, fitted_jobs) = (Some(Arc::new(predictor)), jobs.len());
-        *learner.lock() = Learner { predictor, fed_through, fitted_jobs, jobs_since_fit: 0 };
+        *learner.lock() = PredictorState { predictor, fed_through, fitted_jobs, jobs_since_fit: 0 };
     }
 }
 
-fn learner(handle: &Handle) -> Option<Arc<Mutex<Learner>>> {
+fn learner(handle: &Handle) -> Option<Arc<Mutex<PredictorState>>> {
     handle.state.lock().contents.as_ref().map(|contents| contents.learner.clone())
 }
 

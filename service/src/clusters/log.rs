@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 pub trait Logged {
-    const MOST_BYTES: usize;
+    const MAX_BYTES: usize;
 
     /// Roughly its memory.
     fn bytes(&self) -> usize;
@@ -40,7 +40,7 @@ impl<T: Logged> Log<T> {
     /// Adds an entry, and drops the oldest while there are too many or `is_stale` says so.
     pub fn push(&mut self, entry: T, is_stale: impl Fn(&T) -> bool) {
         while let Some((&number, oldest)) = self.entries.first_key_value()
-            && (self.bytes + entry.bytes() > T::MOST_BYTES || is_stale(oldest))
+            && (self.bytes + entry.bytes() > T::MAX_BYTES || is_stale(oldest))
         {
             self.edit(LogEdit { number, entry: oldest.clone(), is_added: false });
         }
@@ -92,7 +92,7 @@ mod tests {
     use super::*;
 
     impl Logged for &'static str {
-        const MOST_BYTES: usize = 5;
+        const MAX_BYTES: usize = 5;
 
         fn bytes(&self) -> usize {
             self.len()

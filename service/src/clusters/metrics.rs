@@ -1,14 +1,13 @@
-//! What `/metrics` says of the stored clusters.
+//! What `/metrics` says of each stored cluster.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
-use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 
-use super::now_ms;
+use super::clock::now_ms;
 use super::registry::Registry;
 use crate::http::Context;
 
@@ -25,27 +24,6 @@ const GAUGES: [(&str, &str); 6] = [
 
 /// A cluster's name needs no escaping.
 type ByCluster = Family<[(&'static str, String); 1], Gauge<f64, AtomicU64>>;
-
-#[derive(Default)]
-pub struct Counters {
-    pub placed_jobs: Counter,
-    pub refused_jobs: Counter,
-    pub retunings: Counter,
-}
-
-impl Counters {
-    pub fn new(context: &Context) -> Self {
-        let counters = Self::default();
-        context.register("cluster_placed_jobs", "Jobs that were held or committed", counters.placed_jobs.clone());
-        context.register(
-            "cluster_refused_jobs",
-            "Jobs that a hold or a commit left waiting",
-            counters.refused_jobs.clone(),
-        );
-        context.register("cluster_retunings", "Times that a cluster took new parameters", counters.retunings.clone());
-        counters
-    }
-}
 
 pub fn start(registry: &Arc<Registry>, context: &Context) -> std::io::Result<()> {
     let gauges = GAUGES.map(|(name, help)| {

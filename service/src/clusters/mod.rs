@@ -1,22 +1,27 @@
 //! Clusters that live in the service.
 //!
 //! A request changes a cluster in memory under that cluster's lock, queues the change for the store, and is answered
-//! once the store has it. If the store fails, it takes the queued changes back.
+//! once the store has it. If the store fails, it takes the queued changes back. A placement that is long work is
+//! searched for without the lock, and takes it again only to book what it found.
 
+mod clock;
 mod contents;
+mod counters;
 pub mod documents;
 mod handle;
 mod learner;
 mod log;
 mod metrics;
+mod predictor_state;
+mod receipt;
 mod registry;
 mod routes;
+mod state;
 mod store;
 mod tuning;
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::{SystemTime, UNIX_EPOCH};
 
 use axum::Router;
 
@@ -42,8 +47,4 @@ pub fn router(args: &Args, context: &Context) -> Result<Router> {
     let closing = Arc::clone(&registry);
     context.on_shutdown(async move { closing.store.close() });
     Ok(routes::router(registry, context))
-}
-
-fn now_ms() -> i64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as i64)
 }

@@ -8,8 +8,8 @@ use axum::http::StatusCode;
 use parking_lot::RwLock;
 use swarmfit_solver::predict::Predictor;
 
+use super::counters::Counters;
 use super::handle::{Handle, unknown_cluster};
-use super::metrics::Counters;
 use super::store::Store;
 use crate::failure::Result;
 use crate::http::{Context, Problem};
@@ -48,7 +48,8 @@ impl Registry {
     pub fn find_or_add(&self, name: &str) -> Result<Arc<Handle>, Problem> {
         let mut handles = self.handles.write();
         // With no other owner, no request and no queued change can bring a cluster back.
-        handles.retain(|_, handle| Arc::strong_count(handle) > 1 || handle.state.lock().contents.is_some());
+        let is_in_use = |handle: &Arc<Handle>| Arc::strong_count(handle) > 1 || Arc::strong_count(&handle.state) > 1;
+        handles.retain(|_, handle| is_in_use(handle) || handle.state.lock().contents.is_some());
         if handles.len() >= MAX_CLUSTERS && !handles.contains_key(name) {
             let cause = format!("the server holds {MAX_CLUSTERS} clusters");
             return Err(Problem::new(StatusCode::UNPROCESSABLE_ENTITY, "limit_exceeded", &cause, "delete one"));

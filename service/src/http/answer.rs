@@ -26,6 +26,10 @@ pub(crate) fn bounded(write: impl FnOnce(&mut BoundedBuffer) -> io::Result<()>) 
     Ok(answer.0)
 }
 
+pub(super) fn query_stopped(reason: Option<&str>) -> Problem {
+    Problem::stopped(reason.unwrap_or_default(), "ask about fewer jobs, or in indexed mode")
+}
+
 /// Answers with a document that is written already.
 pub(crate) fn json_response(document: Vec<u8>) -> Response {
     ([(header::CONTENT_TYPE, HeaderValue::from_static("application/json"))], document).into_response()

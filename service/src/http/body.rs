@@ -10,19 +10,12 @@ use http_body_util::BodyExt;
 use tokio::time::timeout;
 
 use super::deadline::Deadline;
-use super::gate::Memory;
+use super::gate::{MAX_BODY_BYTES, Memory, body_too_large};
 use super::socket::Peer;
-use super::{Gate, Problem, Ticket, gzip};
+use super::{Gate, JsonBody, Problem, gzip};
 
-pub(super) const MAX_BODY_BYTES: usize = 64 << 20;
 const UPLOAD_TIME_LIMIT: Duration = Duration::from_secs(60);
 const DISCARD_TIME_LIMIT: Duration = Duration::from_secs(10);
-
-/// A body that is not parsed yet, and the ticket with which to have it worked on.
-pub(crate) struct JsonBody {
-    pub bytes: Vec<u8>,
-    pub ticket: Ticket,
-}
 
 impl<S: Sync> FromRequest<S> for JsonBody
 where
@@ -55,7 +48,7 @@ fn check_head(request: &Request) -> Result<bool, Problem> {
     let unsupported =
         |cause, remedy| Err(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "unsupported_media_type", cause, remedy));
     if request.body().size_hint().lower() > MAX_BODY_BYTES as u64 {
-        return Err(too_large());
+        return Err(body_too_large());
     }
     if !may_be_json(request.headers()) {
         return unsupported("the body is not declared to be JSON", "send the header Content-Type: application/json");
@@ -83,19 +76,9 @@ async fn receive(body: &mut Body, memory: &mut Memory, patience: Duration) -> Re
             let cause = format!("the body broke off: {error}");
             Problem::new(StatusCode::BAD_REQUEST, "incomplete_body", &cause, "send it again")
         })?;
-        append(&mut bytes, &chunk, memory)?;
+        memory.append(&mut bytes, &chunk)?;
     }
     Ok(bytes)
-}
-
-/// Adds to a body, within its own limit and that of all bodies.
-pub(super) fn append(bytes: &mut Vec<u8>, chunk: &[u8], memory: &mut Memory) -> Result<(), Problem> {
-    if bytes.len() + chunk.len() > MAX_BODY_BYTES {
-        return Err(too_large());
-    }
-    memory.claim(chunk.len())?;
-    bytes.extend_from_slice(chunk);
-    Ok(())
 }
 
 async fn next_chunk(body: &mut Body) -> Option<Result<Bytes, axum::Error>> {
@@ -120,9 +103,4 @@ fn discarding(mut body: Body, problem: Problem) -> Problem {
 fn too_slow(how: &str, time: Duration) -> Problem {
     let cause = format!("the body {how} {} seconds", time.as_secs_f64());
     Problem::new(StatusCode::REQUEST_TIMEOUT, "timeout", &cause, "send it again")
-}
-
-fn too_large() -> Problem {
-    let cause = format!("the body is larger than {} MiB", MAX_BODY_BYTES >> 20);
-    Problem::new(StatusCode::PAYLOAD_TOO_LARGE, "limit_exceeded", &cause, "send fewer jobs, or use `swarmfit solve`")
 }

@@ -3,13 +3,13 @@
 use std::time::{Duration, Instant};
 
 use axum::http::{HeaderMap, HeaderName, StatusCode};
-use swarmfit_solver::formats;
+use swarmfit_solver::{InputError, formats};
 
 use super::Problem;
 
 const REQUEST_TIMEOUT: HeaderName = HeaderName::from_static("request-timeout");
 /// Longer times are cut to this, so that adding one to the clock cannot overflow.
-pub(super) const FOREVER: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
+const FOREVER: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Deadline {
@@ -55,4 +55,12 @@ impl Deadline {
         let cause = format!("there was no answer within the deadline of {} s", self.allowed.as_secs_f64());
         Problem::new(StatusCode::GATEWAY_TIMEOUT, "deadline_exceeded", &cause, "allow more time, or ask for less")
     }
+}
+
+pub(super) fn parse_timeout(text: &str) -> Result<Duration, InputError> {
+    let time = formats::parse_duration(text)?;
+    if time.is_zero() {
+        return Err(InputError::new("invalid_option", "nothing can be done in no time", "give more than zero"));
+    }
+    Ok(time.min(FOREVER))
 }

@@ -10,8 +10,8 @@ use flate2::write::GzEncoder;
 use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
 
+use super::Problem;
 use super::gate::Memory;
-use super::{Problem, body};
 
 /// A smaller answer fits a few packets as it is.
 pub const MIN_COMPRESSED_BYTES: u64 = 4 << 10;
@@ -28,7 +28,7 @@ pub async fn inflate(packed: Vec<u8>, mut memory: Memory) -> Result<(Vec<u8>, Me
         loop {
             match decoder.read(&mut chunk) {
                 Ok(0) => return Ok((bytes, memory)),
-                Ok(count) => body::append(&mut bytes, &chunk[..count], &mut memory)?,
+                Ok(count) => memory.append(&mut bytes, &chunk[..count])?,
                 Err(error) => {
                     let cause = format!("the body is not whole gzip: {error}");
                     let remedy = "compress it with gzip, or send no Content-Encoding";

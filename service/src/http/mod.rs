@@ -19,6 +19,7 @@ mod placements;
 mod predictions;
 mod problem;
 mod queries;
+mod scrape;
 mod server;
 mod socket;
 mod tasks;
@@ -31,9 +32,9 @@ use axum::routing::{get, post};
 pub(crate) use self::{
     access::Access,
     answer::json_response,
-    body::JsonBody,
     context::{Condition, Context},
-    gate::{Gate, GateArgs, Ticket, Turn, on_own_threads},
+    deadline::Deadline,
+    gate::{Gate, GateArgs, JsonBody, Ticket, Turn, on_own_threads},
     guard::{Guard, GuardArgs},
     health::Health,
     placements::Search,
@@ -48,7 +49,7 @@ pub(crate) fn router(tasks: TaskArgs, context: &Context) -> Router {
     Router::new()
         .route("/healthz", get(health::alive))
         .route("/readyz", get(health::ready))
-        .route("/metrics", get(metrics::get))
+        .route("/metrics", get(scrape::get))
         .route("/v1/placements", post(placements::post))
         .route("/v1/queries", post(queries::post))
         .route("/v1/predictions", post(predictions::post))

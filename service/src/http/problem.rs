@@ -56,6 +56,11 @@ impl Problem {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, BUSY, "too many requests are waiting", "try again shortly")
     }
 
+    /// The work ended before it had an answer, and changed nothing.
+    pub fn stopped(cause: &str, remedy: &str) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, "stopped", cause, remedy)
+    }
+
     pub fn document(&self) -> ProblemDocument {
         let Self { status, error } = self;
         let position = error.line.zip(error.column.as_ref().and_then(|column| column.parse().ok()));

@@ -7,13 +7,13 @@ use std::time::Duration;
 
 use axum::Router;
 use prometheus_client::metrics::gauge::Gauge;
-use swarmfit_solver::{InputError, formats};
+use swarmfit_solver::formats;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 use tokio::time::{sleep, timeout};
 
 use super::connection::Connections;
-use super::deadline::FOREVER;
+use super::deadline::parse_timeout;
 use super::{Context, Guard, pipeline};
 use crate::signals;
 
@@ -159,12 +159,4 @@ async fn make_room(connections: &Connections, places: &Arc<Semaphore>) -> OwnedS
 fn parse_address(text: &str) -> Result<SocketAddr, String> {
     let addresses = text.to_socket_addrs().map_err(|error| format!("{error}; write it like 127.0.0.1:8080"))?;
     addresses.min_by_key(SocketAddr::is_ipv6).ok_or_else(|| "the name has no address".into())
-}
-
-pub(super) fn parse_timeout(text: &str) -> Result<Duration, InputError> {
-    let time = formats::parse_duration(text)?;
-    if time.is_zero() {
-        return Err(InputError::new("invalid_option", "nothing can be done in no time", "give more than zero"));
-    }
-    Ok(time.min(FOREVER))
 }

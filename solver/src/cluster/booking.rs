@@ -118,6 +118,11 @@ impl Booking {
         self.held_until_ms.is_some() && self.asks_as(&granted)
     }
 
+    /// Whether both hold the same room on the same terms, whatever their times.
+    pub(super) fn takes_the_same(&self, other: &Self) -> bool {
+        self.seats == other.seats && self.asks_as(other)
+    }
+
     /// Whether both ask for the same, whenever they asked.
     fn asks_as(&self, other: &Self) -> bool {
         let timeless = |job: &Job| {
@@ -218,22 +223,29 @@ pub(super) fn fit_minimums(rows: &mut [Job]) {
     }
 }
 
+fn text_bytes(text: &str) -> usize {
+    text.len() + TEXT_BYTES
+}
+
 fn labels_bytes(labels: &Labels) -> usize {
-    labels.iter().map(|(key, value)| key.len() + value.len() + 2 * TEXT_BYTES).sum()
+    labels.iter().map(|(key, value)| text_bytes(key) + text_bytes(value)).sum()
 }
 
 /// Roughly the memory of one worker's row.
 pub(crate) fn job_bytes(job: &Job) -> usize {
     let terms = job.terms();
-    let names = [&terms.gang, &terms.require_same, &terms.prefer_same, &terms.profile].into_iter().flatten();
-    let texts = names.chain([&job.name, &terms.team]).chain(&job.models);
-    RECORD_BYTES + labels_bytes(&job.selector) + texts.map(|text| text.len() + TEXT_BYTES).sum::<usize>()
+    let names = [&terms.gang, &terms.require_same, &terms.prefer_same, &terms.profile];
+    let names_bytes: usize = names.iter().map(|name| name.as_deref().map_or(0, text_bytes)).sum();
+    let models_bytes: usize = job.models.iter().map(|model| text_bytes(model)).sum();
+    RECORD_BYTES
+        + text_bytes(&job.name)
+        + text_bytes(&terms.team)
+        + names_bytes
+        + models_bytes
+        + labels_bytes(&job.selector)
 }
 
 pub(super) fn node_bytes(node: &Node) -> usize {
     let texts = node.devices.iter().flat_map(|device| [Some(&device.model), device.uuid.as_ref()]).flatten();
-    RECORD_BYTES
-        + node.name.len()
-        + labels_bytes(&node.labels)
-        + texts.map(|text| text.len() + TEXT_BYTES).sum::<usize>()
+    RECORD_BYTES + node.name.len() + labels_bytes(&node.labels) + texts.map(|text| text_bytes(text)).sum::<usize>()
 }

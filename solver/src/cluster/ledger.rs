@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, OnceLock};
 
 use super::booking::node_bytes;
-use super::{Booking, ByName, Settings, View};
+use super::names::{ByName, NameIndex};
+use super::{Booking, Settings, View};
 use crate::model::Node;
 
 /// One change to one record. Numbers give the records their order.
@@ -27,8 +28,8 @@ pub(super) struct Ledger {
     pub workers: usize,
     pub bytes: usize,
     pub edits: Vec<Edit>,
-    node_numbers: ByName<u64>,
-    job_numbers: ByName<u64>,
+    nodes_by_name: NameIndex<Node>,
+    jobs_by_name: NameIndex<Booking>,
     last_number: u64,
     view: OnceLock<Arc<View>>,
 }
@@ -39,12 +40,23 @@ impl Ledger {
         self.last_number
     }
 
+    pub fn last_number(&self) -> u64 {
+        self.last_number
+    }
+
+    /// Gives its number.
+    pub fn add_job(&mut self, booking: Arc<Booking>) -> u64 {
+        let number = self.new_number();
+        self.set_job(number, Some(booking));
+        number
+    }
+
     pub fn node(&self, name: &str) -> Option<(u64, &Arc<Node>)> {
-        self.node_numbers.get(name).map(|number| (*number, &self.nodes[number]))
+        self.nodes_by_name.get(name)
     }
 
     pub fn job(&self, name: &str) -> Option<(u64, &Arc<Booking>)> {
-        self.job_numbers.get(name).map(|number| (*number, &self.jobs[number]))
+        self.jobs_by_name.get(name)
     }
 
     pub fn view(&self) -> &Arc<View> {
@@ -57,11 +69,11 @@ impl Ledger {
     pub fn set_node(&mut self, number: u64, after: Option<Arc<Node>>) {
         let before = put(&mut self.nodes, number, after.clone());
         if let Some(node) = &before {
-            self.node_numbers.remove(&node.name);
+            self.nodes_by_name.remove(node);
             self.bytes -= node_bytes(node);
         }
         if let Some(node) = &after {
-            self.node_numbers.insert(node.name.clone(), number);
+            self.nodes_by_name.insert(number, node);
             self.bytes += node_bytes(node);
         }
         self.record(number, Edit::Node { number, before, after });
@@ -70,7 +82,7 @@ impl Ledger {
     pub fn set_job(&mut self, number: u64, after: Option<Arc<Booking>>) {
         let before = put(&mut self.jobs, number, after.clone());
         if let Some(booking) = &before {
-            self.job_numbers.remove(&booking.job.name);
+            self.jobs_by_name.remove(booking);
             booking.held_until_ms.into_iter().for_each(|until_ms| _ = self.holds.remove(&(until_ms, number)));
             if let Some(gang) = &booking.job.terms().gang {
                 let left = self.gangs.remove(gang).unwrap_or(1) - 1;
@@ -79,7 +91,7 @@ impl Ledger {
             (self.workers, self.bytes) = (self.workers - booking.seats.len(), self.bytes - booking.bytes());
         }
         if let Some(booking) = &after {
-            self.job_numbers.insert(booking.job.name.clone(), number);
+            self.jobs_by_name.insert(number, booking);
             self.holds.extend(booking.held_until_ms.map(|until_ms| (until_ms, number)));
             if let Some(gang) = &booking.job.terms().gang {
                 *self.gangs.entry(gang.clone()).or_default() += 1;

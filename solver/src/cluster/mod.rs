@@ -1,12 +1,19 @@
 //! A cluster that lives between requests. It serves the `swarmfit` binary, and is not a stable interface.
 //!
 //! The ledger is the truth, and lists each change so that its caller can store it or take it back. The scheduler is
-//! compiled from the ledger when it is needed, and follows the frequent changes in place.
+//! compiled from the ledger when it is needed, and follows the frequent changes in place. A batch that is long work
+//! is searched for on a view, which needs no access to the cluster, and then booked as far as it still holds.
 
+mod book;
 mod booking;
+mod conflicts;
+mod cost;
+mod disruption;
 mod ledger;
+mod names;
 mod nodes;
 mod place;
+mod search;
 mod settings;
 mod survey;
 #[cfg(test)]
@@ -14,13 +21,17 @@ mod tests;
 mod view;
 mod waiting;
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
+pub use self::book::OnConflict;
 pub use self::booking::{Booking, Ending, Seat, Submitter};
 pub(crate) use self::booking::{check_names, from_rows, job_bytes};
+pub use self::disruption::Disruption;
 pub use self::ledger::Edit;
 use self::ledger::Ledger;
-pub use self::place::{Decision, Disruption, Mode, NamedStep};
+pub use self::place::{Decision, Mode, NamedStep, Placing};
+pub use self::search::{Budget, Proposal, Search};
 pub use self::settings::Settings;
 pub use self::survey::{GpuUse, NodeUse, Survey};
 pub use self::view::View;
@@ -34,9 +45,6 @@ use crate::{InputError, Parameters, Result};
 
 /// Roughly the memory that one cluster's nodes and jobs may take.
 const MAX_BYTES: usize = 1 << 30;
-
-/// Callers choose the names, so the hash is seeded at random.
-type ByName<T> = std::collections::HashMap<String, T, foldhash::fast::RandomState>;
 
 /// Times are milliseconds since 1970. A call that fails changes nothing.
 #[derive(Default)]
@@ -139,7 +147,7 @@ impl Cluster {
         due.len()
     }
 
-    /// Commits all these held jobs, or none. A job that is committed already stays as it is.
+    /// Commits all these held jobs, or none, and gives each once. A job that is committed already stays as it is.
     pub fn confirm(&mut self, names: &[String], now_ms: i64) -> Result<Vec<Arc<Booking>>> {
         let number = |name: &String| {
             self.ledger.job(name).map(|found| found.0).ok_or_else(|| {
@@ -147,7 +155,8 @@ impl Cluster {
                 InputError::new("not_held", cause, "place it again")
             })
         };
-        let numbers = names.iter().map(number).collect::<Result<Vec<_>, _>>()?;
+        let (mut numbers, mut seen) = (names.iter().map(number).collect::<Result<Vec<_>, _>>()?, HashSet::new());
+        numbers.retain(|&number| seen.insert(number));
         Ok(numbers.into_iter().map(|number| self.hold(number, None, now_ms)).collect())
     }
 

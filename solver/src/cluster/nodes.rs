@@ -65,8 +65,7 @@ impl Cluster {
             .for_each(|number| self.ledger.set_job(number, None));
         for mut booking in bookings {
             booking.job.terms_mut().start_ms.get_or_insert(now_ms);
-            let number = self.ledger.new_number();
-            self.ledger.set_job(number, Some(Arc::new(booking)));
+            self.ledger.add_job(Arc::new(booking));
         }
     }
 

@@ -1,12 +1,12 @@
-//! Places a batch: on the live scheduler, or, if running jobs are involved, as a problem of its own.
+//! Places a batch on the live scheduler, or defers it to a search if that is long work or involves running jobs.
 
+use std::borrow::Borrow;
 use std::sync::Arc;
 
-use super::{Booking, Cluster, Seat, View};
-use crate::backend::Backend;
-use crate::model::{Action, Defragment, Job, Node, Outcome, Placement, Plan, Reason, Rules, Running, quoted};
+use super::{Booking, Cluster, Disruption, Seat, Settings, cost};
+use crate::model::{Action, Job, Node, Outcome, Placement, Reason, Running, quoted};
 use crate::schedule::{Live, Round};
-use crate::{InputError, Options, Result, Solver};
+use crate::{InputError, Options, Result};
 
 /// What becomes of the placements.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -16,13 +16,17 @@ pub enum Mode {
     Commit,
 }
 
-/// What a batch may do to running jobs.
-#[derive(Debug, Clone, Default)]
-pub struct Disruption {
-    pub preempt: bool,
-    pub preempt_equal: bool,
-    pub defragment: Option<Defragment>,
-    pub max_moves: Option<u32>,
+/// A job of a batch that is held already: as it is asked for, and as it is held.
+pub(super) type Held = (Booking, Arc<Booking>);
+
+/// How far a batch has come.
+pub enum Placing {
+    Decided(Decision),
+    /// Nothing has changed, and the jobs need a [search](Cluster::search), which may be brief or long.
+    Deferred {
+        jobs: Vec<Booking>,
+        is_brief: bool,
+    },
 }
 
 /// What became of a batch.
@@ -50,9 +54,8 @@ pub struct NamedStep {
 impl Cluster {
     /// Whether placing this batch costs no more than its own search.
     pub fn places_at_once(&self, jobs: &[Booking], disruption: &Disruption) -> bool {
-        let may_evict = disruption.preempt || disruption.preempt_equal;
         self.live.as_ref().is_some_and(|live| !live.is_cluttered())
-            && !may_evict
+            && !disruption.may_evict()
             && !self.involves_others(jobs, disruption)
     }
 
@@ -61,39 +64,36 @@ impl Cluster {
         self.live(now_ms).map(|live| live.warnings())
     }
 
-    /// Places valid jobs of different names. One that is held already stays where it is.
-    pub fn place(&mut self, jobs: Vec<Booking>, mode: Mode, disruption: &Disruption, now_ms: i64) -> Result<Decision> {
-        let (held, jobs) = self.admit(jobs, now_ms)?;
-        let until_ms = if let Mode::Hold { for_ms } = mode { Some(now_ms + for_ms) } else { None };
-        let mut batch = Batch { decision: Decision::default(), keeps: mode != Mode::DryRun, until_ms, now_ms };
-        let rules = &self.settings().options.rules;
-        batch.decision.warnings.extend(rules.unlisted_teams(jobs.iter().map(|booking| &booking.job)));
-        batch.decision.warnings.extend(rules.profiles.review(jobs.iter().map(|booking| &booking.job)));
+    /// Places valid jobs of different names, if that is brief work. One that is held already stays where it is.
+    pub fn try_place(
+        &mut self,
+        mut jobs: Vec<Booking>,
+        mode: Mode,
+        disruption: &Disruption,
+        now_ms: i64,
+    ) -> Result<Placing> {
+        let held = self.admit(&mut jobs, now_ms)?;
+        let Some(round) = self.try_live(&jobs, disruption, now_ms)? else {
+            let is_brief = cost::is_brief(&self.ledger, jobs.iter(), disruption);
+            jobs.extend(held.into_iter().map(|(asked, _)| asked));
+            return Ok(Placing::Deferred { jobs, is_brief });
+        };
+        let mut batch = Batch::new(self.settings(), &jobs, mode, now_ms);
         self.atomically(|cluster| {
-            for number in held {
-                let booking = if batch.keeps {
-                    cluster.hold(number, until_ms, now_ms)
-                } else {
-                    cluster.ledger.jobs[&number].clone()
-                };
-                batch.decision.placed.push(booking);
-            }
-            match cluster.try_live(&jobs, disruption, now_ms)? {
-                Some(round) => cluster.settle_live(jobs, round, &mut batch),
-                None => cluster.place_among_others(jobs, disruption, &mut batch)?,
-            }
+            cluster.keep_held(held, &mut batch);
+            cluster.settle_live(jobs, round, &mut batch);
             Ok(())
         })?;
-        Ok(batch.decision)
+        Ok(Placing::Decided(self.finish(batch)))
     }
 
     /// Splits off the jobs that are held, and gives the others a time of submission.
-    fn admit(&self, jobs: Vec<Booking>, now_ms: i64) -> Result<(Vec<u64>, Vec<Booking>), InputError> {
-        let (mut held, mut new) = (Vec::new(), Vec::with_capacity(jobs.len()));
-        for mut booking in jobs {
-            match self.ledger.job(&booking.job.name) {
-                Some((number, known)) if known.is_hold_for(&booking) => held.push(number),
-                Some((_, known)) => {
+    pub(super) fn admit(&self, jobs: &mut Vec<Booking>, now_ms: i64) -> Result<Vec<Held>, InputError> {
+        let (mut has_held, mut gangs) = (false, Vec::<Job>::new());
+        for booking in jobs.iter_mut() {
+            match self.job(&booking.job.name) {
+                Some(known) if known.is_hold_for(booking) => has_held = true,
+                Some(known) => {
                     let state =
                         if known.held_until_ms.is_some() { "is held with another request" } else { "already runs" };
                     let cause = format!("job {} {state}", quoted(&booking.job.name));
@@ -104,15 +104,34 @@ impl Cluster {
                     let first_asked_ms =
                         waiter.and_then(|waiter| waiter.booking.job.terms().submit_ms).unwrap_or(now_ms);
                     booking.job.terms_mut().submit_ms.get_or_insert(first_asked_ms);
-                    new.push(booking);
+                    if booking.job.terms().gang.as_ref().is_some_and(|gang| !self.ledger.gangs.contains_key(gang)) {
+                        gangs.push(booking.job.clone());
+                    }
                 }
             }
         }
-        let starts_a_gang =
-            |job: &&Job| job.terms().gang.as_ref().is_some_and(|gang| !self.ledger.gangs.contains_key(gang));
-        let gangs: Vec<Job> = new.iter().map(|booking| &booking.job).filter(starts_a_gang).cloned().collect();
         crate::model::validate_demands(&gangs).map_err(|fault| fault.error)?;
-        Ok((held, new))
+        let held = jobs.extract_if(.., |asked| has_held && self.job(&asked.job.name).is_some());
+        Ok(held.filter_map(|asked| self.job(&asked.job.name).map(|known| (asked, known.clone()))).collect())
+    }
+
+    /// Prolongs or commits their holds.
+    pub(super) fn keep_held(&mut self, held: Vec<Held>, batch: &mut Batch) {
+        for (_, known) in held {
+            let number = self.ledger.job(&known.job.name).map(|found| found.0).filter(|_| batch.keeps);
+            batch.decision.placed.push(number.map_or(known, |number| self.hold(number, batch.until_ms, batch.now_ms)));
+        }
+    }
+
+    /// Brings the list of waiting jobs in step. That cannot be taken back, so it comes last.
+    pub(super) fn finish(&mut self, mut batch: Batch) -> Decision {
+        if batch.keeps {
+            batch.decision.placed.iter().for_each(|booking| self.waiting.remove(&booking.job.name));
+            for (booking, (_, reason)) in batch.refused.drain(..).zip(&batch.decision.unplaced) {
+                self.waiting.note(booking, Some(reason.clone()), batch.now_ms);
+            }
+        }
+        batch.into_decision()
     }
 
     fn involves_others(&self, jobs: &[Booking], disruption: &Disruption) -> bool {
@@ -135,9 +154,10 @@ impl Cluster {
         Ok(self.live.insert(live))
     }
 
-    /// `None` if the batch needs more than the room that is free.
+    /// `None` if the batch is long work, or needs more than the room that is free.
     fn try_live(&mut self, jobs: &[Booking], disruption: &Disruption, now_ms: i64) -> Result<Option<Round>> {
-        if self.involves_others(jobs, disruption) {
+        if self.involves_others(jobs, disruption) || !cost::is_brief(&self.ledger, jobs.iter(), &Disruption::default())
+        {
             return Ok(None);
         }
         let live = self.live(now_ms)?;
@@ -149,154 +169,83 @@ impl Cluster {
             }
         };
         let all_start = round.outcomes.iter().all(|outcome| matches!(outcome, Outcome::Placed(_)));
-        if all_start || !(disruption.preempt || disruption.preempt_equal) {
+        if all_start || !disruption.may_evict() {
             return Ok(Some(round));
         }
         live.settle(round, |_| None);
         Ok(None)
     }
 
-    fn settle_live(&mut self, mut jobs: Vec<Booking>, mut round: Round, batch: &mut Batch) {
-        let Some(mut live) = self.live.take() else { return };
-        round.cpu_grants.iter().for_each(|grant| batch.grant(&mut jobs[grant.job], grant.cpu_milli));
-        let outcomes = std::mem::take(&mut round.outcomes);
-        let numbers: Vec<Option<u64>> = jobs
-            .into_iter()
-            .zip(outcomes)
-            .map(|(job, outcome)| self.conclude(job, outcome, live.nodes(), batch))
-            .collect();
+    fn settle_live(&mut self, jobs: Vec<Booking>, mut round: Round, batch: &mut Batch) {
+        let Some(live) = &mut self.live else { return };
+        let mut grants = vec![None; jobs.len()];
+        round.cpu_grants.iter().for_each(|grant| grants[grant.job] = Some(grant.cpu_milli));
+        let conclude = |((job, outcome), cpu_milli)| {
+            batch.conclude(job, outcome, cpu_milli, live.nodes()).map(|booking| self.ledger.add_job(booking))
+        };
+        let numbers: Vec<_> =
+            jobs.into_iter().zip(std::mem::take(&mut round.outcomes)).zip(grants).map(conclude).collect();
         live.settle(round, |position| numbers[position]);
-        self.live = Some(live);
+    }
+}
+
+/// A batch on its way through.
+pub(super) struct Batch {
+    pub decision: Decision,
+    pub now_ms: i64,
+    /// The jobs that the decision lists as unplaced.
+    refused: Vec<Booking>,
+    keeps: bool,
+    until_ms: Option<i64>,
+}
+
+impl Batch {
+    pub fn new(settings: &Settings, jobs: &[Booking], mode: Mode, now_ms: i64) -> Self {
+        let (rules, jobs) = (&settings.options.rules, || jobs.iter().map(|booking| &booking.job));
+        let mut decision = Decision::default();
+        decision.warnings.extend(rules.unlisted_teams(jobs()));
+        decision.warnings.extend(rules.profiles.review(jobs()));
+        let until_ms = if let Mode::Hold { for_ms } = mode { Some(now_ms + for_ms) } else { None };
+        Self { decision, now_ms, refused: Vec::new(), keeps: mode != Mode::DryRun, until_ms }
     }
 
-    /// Books or lists one job of the batch. Gives its number if it stays.
-    fn conclude(&mut self, mut booking: Booking, outcome: Outcome, nodes: &[Node], batch: &mut Batch) -> Option<u64> {
+    /// Adds one job to the decision, with the CPU that it is granted. Gives it if it is to be booked.
+    pub fn conclude(
+        &mut self,
+        mut booking: Booking,
+        outcome: Outcome,
+        cpu_milli: Option<u32>,
+        nodes: &[impl Borrow<Node>],
+    ) -> Option<Arc<Booking>> {
+        if let Some(cpu_milli) = cpu_milli {
+            self.decision.warnings.extend(booking.job.starvation_warning(cpu_milli));
+            booking.raise_cpu(cpu_milli);
+        }
         let placements = match outcome {
             Outcome::Placed(placements) => placements,
             Outcome::Unplaced(reason) => {
-                batch.decision.unplaced.push((booking.job.name.clone(), reason.clone()));
-                if batch.keeps {
-                    self.waiting.note(booking, Some(reason), batch.now_ms);
-                }
+                self.decision.unplaced.push((booking.job.name.clone(), reason));
+                self.refused.push(booking);
                 return None;
             }
             _ => unreachable!("a job that waits is placed or is not"),
         };
         booking.seats =
             (0..).zip(placements).map(|(worker, placement)| Seat { worker, place: named(placement, nodes) }).collect();
-        (booking.held_until_ms, booking.job.terms_mut().start_ms) = (batch.until_ms, Some(batch.now_ms));
+        (booking.held_until_ms, booking.job.terms_mut().start_ms) = (self.until_ms, Some(self.now_ms));
         let booking = Arc::new(booking);
-        batch.decision.placed.push(booking.clone());
-        batch.keeps.then(|| {
-            let number = self.ledger.new_number();
-            self.waiting.remove(&booking.job.name);
-            self.ledger.set_job(number, Some(booking));
-            number
-        })
+        self.decision.placed.push(booking.clone());
+        self.keeps.then_some(booking)
     }
 
-    fn place_among_others(&mut self, mut jobs: Vec<Booking>, disruption: &Disruption, batch: &mut Batch) -> Result<()> {
-        let view = self.view();
-        let problem = view.with(jobs.iter().map(|booking| booking.job.clone()).collect())?;
-        let (settings, Disruption { preempt, preempt_equal, defragment, max_moves }) =
-            (&view.settings, disruption.clone());
-        let rules = &settings.options.rules;
-        let max_moves = max_moves.unwrap_or(rules.max_moves);
-        let rules =
-            Rules { now_ms: Some(batch.now_ms), preempt, preempt_equal, defragment, max_moves, ..rules.clone() };
-        let options = Options {
-            policy: settings.options.policy,
-            backend: Backend::Cpu,
-            steps: Some(0),
-            rules,
-            ..Options::default()
-        };
-        let mut solver = Solver::new(options);
-        if let Some(parameters) = &settings.parameters {
-            solver = solver.parameters(parameters);
+    pub fn into_decision(mut self) -> Decision {
+        if self.decision.steps.iter().all(|step| step.action == Action::Start) {
+            self.decision.steps.clear();
         }
-        let solution = solver.solve(&problem)?;
-        let (mut outcomes, plan, nodes) = (solution.outcomes, solution.plan.unwrap_or_default(), problem.nodes());
-        batch.decision.steps = named_steps(&view, &jobs, &outcomes, &plan, nodes);
-        batch.decision.freed_nodes = plan.freed_nodes.iter().map(|&node| nodes[node].name.clone()).collect();
-        let of_batch = outcomes.split_off(outcomes.len() - jobs.len());
-        plan.cpu_grants.iter().for_each(|grant| batch.grant(&mut jobs[grant.job - outcomes.len()], grant.cpu_milli));
-        let first_edit = self.ledger.edits.len();
-        if batch.keeps {
-            self.disrupt(&view, outcomes, &plan, nodes);
-        }
-        jobs.into_iter().zip(of_batch).for_each(|(job, outcome)| _ = self.conclude(job, outcome, nodes, batch));
-        self.live.take_if(|_| self.ledger.edits.len() > first_edit);
-        Ok(())
-    }
-
-    /// Carries out the evictions and the moves, given an outcome for each seat of the view.
-    fn disrupt(&mut self, view: &View, outcomes: Vec<Outcome>, plan: &Plan, nodes: &[Node]) {
-        let mut outcomes = outcomes.into_iter();
-        for (number, booking) in &view.jobs {
-            let own: Vec<Outcome> = outcomes.by_ref().take(booking.seats.len()).collect();
-            if own.iter().all(|outcome| *outcome == Outcome::Running) {
-                continue;
-            }
-            let seat = |(seat, outcome): (&Seat, Outcome)| match outcome {
-                Outcome::Evicted => None,
-                Outcome::Moved(placement) => Some(Seat { worker: seat.worker, place: named(placement, nodes) }),
-                _ => Some(seat.clone()),
-            };
-            let seats: Vec<Seat> = booking.seats.iter().zip(own).filter_map(seat).collect();
-            self.ledger
-                .set_job(*number, (!seats.is_empty()).then(|| Arc::new(Booking { seats, ..Booking::clone(booking) })));
-        }
-        for &(node, until_ms) in &plan.cooldowns {
-            let node = Node { cooldown_until_ms: Some(until_ms), ..nodes[node].clone() };
-            if let Some((number, _)) = self.ledger.node(&node.name).filter(|known| **known.1 != node) {
-                self.ledger.set_node(number, Some(Arc::new(node)));
-            }
-        }
+        self.decision
     }
 }
 
-/// A batch on its way through.
-struct Batch {
-    decision: Decision,
-    keeps: bool,
-    until_ms: Option<i64>,
-    now_ms: i64,
-}
-
-impl Batch {
-    fn grant(&mut self, booking: &mut Booking, cpu_milli: u32) {
-        self.decision.warnings.extend(booking.job.starvation_warning(cpu_milli));
-        booking.raise_cpu(cpu_milli);
-    }
-}
-
-fn named(placement: Placement, nodes: &[Node]) -> Running {
-    Running::new(&nodes[placement.node].name, placement.gpu_indices)
-}
-
-/// A plan's steps under the callers' own names, for a problem of the view's seats and then the batch.
-fn named_steps(view: &View, batch: &[Booking], outcomes: &[Outcome], plan: &Plan, nodes: &[Node]) -> Vec<NamedStep> {
-    if plan.steps.iter().all(|step| step.action == Action::Start) {
-        return Vec::new();
-    }
-    let seats = view.bookings().flat_map(|booking| booking.seats.iter().map(move |seat| (booking, Some(seat))));
-    let rows: Vec<_> = seats.chain(batch.iter().map(|booking| (booking, None))).collect();
-    let mut steps = Vec::new();
-    for step in &plan.steps {
-        let (booking, old) = rows[step.job];
-        let mut push = |worker, place, from| {
-            let (job, for_job) = (booking.job.name.clone(), step.for_job.map(|job| rows[job].0.job.name.clone()));
-            steps.push(NamedStep { action: step.action, job, seat: Seat { worker, place }, from, for_job });
-        };
-        match (&outcomes[step.job], old) {
-            (Outcome::Placed(all), _) => {
-                (0..).zip(all).for_each(|(worker, to)| push(worker, named(to.clone(), nodes), None))
-            }
-            (Outcome::Moved(to), Some(old)) => push(old.worker, named(to.clone(), nodes), Some(old.place.clone())),
-            (_, Some(old)) => push(old.worker, old.place.clone(), None),
-            (_, None) => {}
-        }
-    }
-    steps
+pub(super) fn named(placement: Placement, nodes: &[impl Borrow<Node>]) -> Running {
+    Running::new(&nodes[placement.node].borrow().name, placement.gpu_indices)
 }

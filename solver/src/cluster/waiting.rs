@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::{Booking, ByName};
+use super::Booking;
+use super::names::ByName;
 use crate::model::Reason;
 
 /// A job that nobody has asked for in this long is taken to be withdrawn.

@@ -1,8 +1,11 @@
 //! What became of a batch.
 
+use std::collections::HashMap;
+use std::sync::Arc;
+
 use serde::Serialize;
-use swarmfit_solver::cluster::{Booking, Cluster, Decision, Mode, NamedStep, Seat};
-use swarmfit_solver::model::{Action, Reason};
+use swarmfit_solver::cluster::{Booking, Decision, Mode, NamedStep, Seat, View};
+use swarmfit_solver::model::{Action, Node, Reason};
 use utoipa::ToSchema;
 
 use super::{from_milli, seconds};
@@ -77,9 +80,25 @@ struct Step<'a> {
 
 impl<'a> PlacementAnswer<'a> {
     pub fn new(transaction: &'a Transaction, mode: Mode, decision: &'a Decision) -> Self {
-        let cluster = &transaction.contents.cluster;
-        let workers = |booking: &'a std::sync::Arc<Booking>| {
-            booking.seats.iter().map(|seat| PlacedWorker::new(booking, seat).with_uuids(cluster))
+        let node = |name: &str| transaction.contents.cluster.node(name).map(Arc::as_ref);
+        Self::on_nodes(&node, transaction.version(), transaction.now_ms, mode, decision)
+    }
+
+    /// For a dry run on a view of this version.
+    pub fn foretold(view: &'a View, version: u64, now_ms: i64, decision: &'a Decision) -> Self {
+        let nodes: HashMap<&str, &Node> = view.nodes.iter().map(|node| (&*node.name, &**node)).collect();
+        Self::on_nodes(&|name| nodes.get(name).copied(), version, now_ms, Mode::DryRun, decision)
+    }
+
+    fn on_nodes(
+        node: &dyn Fn(&str) -> Option<&'a Node>,
+        version: u64,
+        now_ms: i64,
+        mode: Mode,
+        decision: &'a Decision,
+    ) -> Self {
+        let workers = |booking: &'a Arc<Booking>| {
+            booking.seats.iter().map(|seat| PlacedWorker::new(booking, seat).with_uuids(node(&seat.place.node)))
         };
         let steps = |only: Option<Action>| {
             decision
@@ -91,11 +110,11 @@ impl<'a> PlacementAnswer<'a> {
         };
         let (mode, held_until) = match mode {
             Mode::DryRun => ("dry_run", None),
-            Mode::Hold { for_ms } => ("hold", Some(seconds(transaction.now_ms + for_ms))),
+            Mode::Hold { for_ms } => ("hold", Some(seconds(now_ms + for_ms))),
             Mode::Commit => ("commit", None),
         };
         Self {
-            version: transaction.version(),
+            version,
             mode,
             held_until,
             placements: decision.placed.iter().flat_map(workers).collect(),
@@ -121,8 +140,8 @@ impl<'a> PlacedWorker<'a> {
         }
     }
 
-    fn with_uuids(self, cluster: &'a Cluster) -> Self {
-        let devices = cluster.node(self.node).map_or(&[][..], |node| &node.devices);
+    fn with_uuids(self, node: Option<&'a Node>) -> Self {
+        let devices = node.map_or(&[][..], |node| &node.devices);
         let uuids = self.gpu_indices.iter().map(|&index| devices.get(index as usize)?.uuid.as_deref());
         Self { gpu_uuids: uuids.collect::<Option<_>>().unwrap_or_default(), ..self }
     }

@@ -7,10 +7,11 @@ use axum::http::request::Parts;
 use axum::http::{HeaderMap, Method, StatusCode, Uri, header};
 use serde::de::DeserializeOwned;
 
-use super::{App, Outcome, Shared};
+use super::app::{App, Shared};
+use super::reply::Outcome;
 use crate::clusters::contents::Contents;
 use crate::clusters::handle::{Conditions, Expected, Handle, Intent, Pending, Reply, Transaction};
-use crate::http::{Access, JsonBody, Problem, Turn};
+use crate::http::{Access, Deadline, JsonBody, Problem, Turn};
 
 const MAX_NAME_BYTES: usize = 63;
 const MAX_KEY_BYTES: usize = 255;
@@ -24,6 +25,7 @@ pub(super) struct Call {
     method: Method,
     uri: Uri,
     conditions: Conditions,
+    deadline: Option<Deadline>,
 }
 
 impl FromRequestParts<Shared> for Call {
@@ -50,6 +52,7 @@ impl FromRequestParts<Shared> for Call {
             method: parts.method.clone(),
             uri: parts.uri.clone(),
             conditions: conditions(&parts.headers)?,
+            deadline: parts.extensions.get().copied(),
         })
     }
 }
@@ -66,7 +69,7 @@ impl Call {
 
     /// Stands in for the body of a request that has none.
     pub fn no_body(&self) -> Result<JsonBody, Problem> {
-        Ok(JsonBody { bytes: Vec::new(), ticket: self.app.context.gate.admit()? })
+        Ok(JsonBody { bytes: Vec::new(), ticket: self.app.context.gate.admit_within(self.deadline)? })
     }
 
     /// Ties the idempotency key, if there is one, to this request.
@@ -107,8 +110,9 @@ impl Call {
             let (prepared, terms) = (prepare(&self, bytes)?, self.terms(intent)?);
             let handle = handle.map_or_else(|| registry.find_or_add(&self.name), Ok)?;
             let state = &mut *handle.state.lock();
-            still_wanted(turn)?;
-            Ok(handle.transact(state, &registry.store, terms, |transaction| change(&self, transaction, prepared)))
+            // The last moment at which a change can be dropped, for a caller who would not learn of it.
+            turn.check()?;
+            Ok(handle.transact(state, &registry.store, &terms, |transaction| change(&self, transaction, prepared)))
         })
         .await
     }
@@ -120,8 +124,9 @@ impl Call {
         write: impl FnOnce(&Self, T, u64) -> Result<Vec<u8>, Problem> + Send + 'static,
     ) -> Outcome {
         let handle = self.handle()?;
-        run(self.app.clone(), self.no_body()?, move |_, _| {
+        run(self.app.clone(), self.no_body()?, move |_, turn| {
             let taken = handle.read(&self.app.registry.store, |contents| take(&self, contents));
+            turn.check_caller()?;
             Ok(taken.and_then(|(taken, version)| Reply::of_json(write(&self, taken, version)?, version)))
         })
         .await
@@ -135,19 +140,6 @@ pub(super) async fn run<T: Send + 'static>(
     work: impl FnOnce(Vec<u8>, &Turn) -> Result<Pending<T>, Problem> + Send + 'static,
 ) -> Result<T, Problem> {
     app.context.gate.run_by_size(body, work).await?.durable().await
-}
-
-/// The last moment at which a change can be dropped, for a caller who would not learn of it.
-pub(super) fn still_wanted(turn: &Turn) -> Result<(), Problem> {
-    let stopped = |cause| Problem::new(StatusCode::SERVICE_UNAVAILABLE, "stopped", cause, "send it again");
-    turn.reason_to_stop().map(stopped).map_or(Ok(()), Err)
-}
-
-impl Reply {
-    pub(super) fn of_json(json: Vec<u8>, version: u64) -> Outcome {
-        let body = String::from_utf8(json).map_err(|error| Problem::internal(&error.to_string()))?;
-        Ok(Self { status: StatusCode::OK, version, body, is_replay: false })
-    }
 }
 
 fn invalid(code: &'static str, cause: &str, remedy: &str) -> Problem {

@@ -1,6 +1,6 @@
 //! The jobs of a cluster: reading them, following their progress, and ending them.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use axum::http::StatusCode;
@@ -10,8 +10,9 @@ use swarmfit_solver::cluster::{Booking, Ending, Progress, read_completions, read
 use swarmfit_solver::staircase::JobProgress;
 use utoipa::IntoParams;
 
-use super::Outcome;
 use super::call::Call;
+use super::reply::Outcome;
+use crate::clusters::clock::now_ms;
 use crate::clusters::contents::{Contents, Finished};
 use crate::clusters::documents::{JobDocument, JobList, ProgressAnswer, ReleaseAnswer, RemainingTime, to_json};
 use crate::clusters::handle::{Intent, Transaction};
@@ -51,10 +52,7 @@ pub(super) async fn list(call: Call) -> Outcome {
 
 pub(super) async fn get(call: Call) -> Outcome {
     let find = |call: &Call, contents: &mut Contents| {
-        (
-            contents.cluster.job(&call.item).cloned(),
-            contents.cluster.waiter(&call.item, crate::clusters::now_ms()).cloned(),
-        )
+        (contents.cluster.job(&call.item).cloned(), contents.cluster.waiter(&call.item, now_ms()).cloned())
     };
     call.read(find, |_, found, _| match &found {
         (Some(booking), _) => to_json(&JobDocument::booked(booking)),
@@ -127,6 +125,8 @@ pub(super) async fn report(call: Call, body: JsonBody) -> Outcome {
         |_, transaction, reports| {
             let (contents, now_ms) = (&mut *transaction.contents, transaction.now_ms);
             let (mut jobs, mut unknown, mut updated) = (Vec::new(), Vec::new(), HashMap::new());
+            // Only the last of a job's reports changes it, since each change copies all its workers.
+            let mut expected_ms = BTreeMap::new();
             for report in reports {
                 if contents.cluster.job(&report.job).is_none() {
                     unknown.push(report.job);
@@ -136,11 +136,10 @@ pub(super) async fn report(call: Call, body: JsonBody) -> Outcome {
                 let progress = updated.entry(report.job.clone()).or_insert_with(known);
                 advance(progress, &report, now_ms)?;
                 let remaining = progress.remaining(now_ms);
-                remaining
-                    .iter()
-                    .for_each(|remaining| contents.cluster.expect(&report.job, remaining.expected_ms, now_ms));
+                expected_ms.extend(remaining.as_ref().map(|remaining| (report.job.clone(), remaining.expected_ms)));
                 jobs.push(RemainingTime::new(report.job, remaining));
             }
+            expected_ms.iter().for_each(|(job, &left_ms)| contents.cluster.expect(job, left_ms, now_ms));
             contents.progress.extend(updated);
             transaction.reply(&ProgressAnswer { version: transaction.version(), jobs, unknown })
         },

@@ -5,8 +5,8 @@ use swarmfit_solver::cluster::{Cluster, read_node_list};
 use utoipa::IntoParams;
 
 use super::call::Call;
+use super::reply::{Outcome, refusal};
 use super::whole::outline_with_warnings;
-use super::{Outcome, refusal};
 use crate::clusters::documents::NodeAnswer;
 use crate::clusters::handle::Intent;
 use crate::http::JsonBody;

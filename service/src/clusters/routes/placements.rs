@@ -1,89 +1,181 @@
 //! Placing a batch, and committing holds.
 
+use std::ops::ControlFlow::{self, Break, Continue};
 use std::sync::Arc;
 use std::time::Duration;
 
-use swarmfit_solver::cluster::{Batch, Decision, Mode, read_names};
+use swarmfit_solver::cluster::{Batch, Booking, Budget, Decision, Mode, OnConflict, Placing, Proposal, read_names};
 
-use super::call::{Call, run, still_wanted};
-use super::{Outcome, refusal};
-use crate::clusters::documents::PlacementAnswer;
-use crate::clusters::handle::{Conditions, Handle, Intent, Pending, Reply, State};
+use super::call::Call;
+use super::reply::{Outcome, refusal};
+use crate::clusters::clock::now_ms;
+use crate::clusters::documents::{PlacementAnswer, to_json};
+use crate::clusters::handle::{Conditions, Handle, Intent, Pending, Reply, Transaction};
+use crate::clusters::learner;
 use crate::clusters::registry::Registry;
-use crate::clusters::{learner, now_ms};
-use crate::http::JsonBody;
+use crate::clusters::state::State;
+use crate::http::{JsonBody, Problem, Turn};
 
 /// A request this small takes less time than handing it to another thread does, so it is served where it arrived.
-const LARGEST_INLINE_BYTES: usize = 2048;
-const MOST_INLINE_WORKERS: u32 = 16;
+const MAX_INLINE_BYTES: usize = 2048;
+const MAX_INLINE_WORKERS: u32 = 16;
 /// Long enough for another such request to finish.
 const INLINE_PATIENCE: Duration = Duration::from_micros(200);
+/// After this many searches, a batch is booked as far as it can be, however much the cluster has changed.
+const MAX_SEARCHES: u32 = 3;
 
 pub(super) async fn place(mut call: Call, mut body: JsonBody) -> Outcome {
     let (handle, app) = (call.handle()?, call.app.clone());
     let mut read = None;
-    if body.bytes.len() <= LARGEST_INLINE_BYTES {
-        match Asked::read(&mut call, std::mem::take(&mut body.bytes))?.try_at_once(&app.registry, &handle) {
-            Ok(pending) => return pending.durable().await,
-            Err(asked) => read = Some(*asked),
+    if body.bytes.len() <= MAX_INLINE_BYTES {
+        let mut request = Request::read(&mut call, handle.clone(), std::mem::take(&mut body.bytes))?;
+        if let Some(pending) = request.try_inline() {
+            return pending.durable().await;
         }
+        read = Some(request);
     }
-    run(app, body, move |bytes, turn| {
-        let mut asked = read.map_or_else(|| Asked::read(&mut call, bytes), Ok)?;
-        let registry = &call.app.registry;
-        let predicts =
-            handle.state.lock().contents.as_ref().is_some_and(|contents| contents.cluster.settings().predict);
-        if let Some(predictor) = predicts.then(|| learner::predictor(registry, &handle)) {
-            asked.batch.jobs.iter_mut().for_each(|booking| booking.fill_duration(Some(&predictor)));
-        }
-        let state = &mut *handle.state.lock();
-        still_wanted(turn)?;
-        Ok(asked.place(registry, &handle, state))
-    })
-    .await
+    let begin = move |bytes, turn: &Turn| {
+        let mut request = read.map_or_else(|| Request::read(&mut call, handle, bytes), Ok)?;
+        request.predict_durations();
+        let handle = request.handle.clone();
+        let mut state = handle.state.lock();
+        turn.check()?;
+        let placed = request.try_place(&mut state);
+        drop(state);
+        Ok(match placed {
+            Break(pending) => Break(pending),
+            Continue(Lane::Short) => Break(request.search(turn)),
+            Continue(Lane::Long) => Continue(request),
+        })
+    };
+    app.context.gate.run_or_defer(body, begin, |request, turn| Ok(request.search(turn))).await?.durable().await
 }
 
-struct Asked {
+/// A batch on its way to a cluster.
+struct Request {
+    registry: Arc<Registry>,
+    handle: Arc<Handle>,
     batch: Batch,
     terms: (Intent, Conditions),
 }
 
-impl Asked {
-    fn read(call: &mut Call, bytes: Vec<u8>) -> Result<Self, crate::http::Problem> {
+/// Where a search belongs.
+enum Lane {
+    Short,
+    Long,
+}
+
+impl Request {
+    fn read(call: &mut Call, handle: Arc<Handle>, bytes: Vec<u8>) -> Result<Self, Problem> {
         call.sign(&bytes);
-        let batch = Batch::from_json(bytes, call.app.registry.attributes())?;
+        let registry = call.app.registry.clone();
+        let batch = Batch::from_json(bytes, registry.attributes())?;
         let terms = call.terms(if batch.mode == Mode::DryRun { Intent::Read } else { Intent::Change })?;
-        Ok(Self { batch, terms })
+        Ok(Self { registry, handle, batch, terms })
     }
 
-    /// Gives itself back if it would have to wait, or to do more than a short search.
-    fn try_at_once(self, registry: &Registry, handle: &Arc<Handle>) -> Result<Pending<Reply>, Box<Self>> {
-        let Batch { jobs, disruption, .. } = &self.batch;
-        let is_small = jobs.iter().map(|booking| booking.job.workers).sum::<u32>() <= MOST_INLINE_WORKERS;
-        if let Some(mut state) = is_small.then(|| handle.state.try_lock_for(INLINE_PATIENCE)).flatten()
-            && let Some(cluster) = state.contents.as_ref().map(|contents| &contents.cluster)
-            && !cluster.settings().predict
+    /// `None` if it would have to wait, or to do more than a short search.
+    fn try_inline(&mut self) -> Option<Pending<Reply>> {
+        let (Batch { jobs, disruption, .. }, handle) = (&self.batch, self.handle.clone());
+        let is_small = jobs.iter().map(|booking| booking.job.workers).sum::<u32>() <= MAX_INLINE_WORKERS;
+        let mut state = is_small.then(|| handle.state.try_lock_for(INLINE_PATIENCE))??;
+        let cluster = &state.contents.as_ref()?.cluster;
+        let is_ready = !cluster.settings().predict
             && cluster.next_expiry_ms().is_none_or(|expiry_ms| expiry_ms > now_ms())
-            && cluster.places_at_once(jobs, disruption)
-        {
-            return Ok(self.place(registry, handle, &mut state));
-        }
-        Err(Box::new(self))
+            && cluster.places_at_once(jobs, disruption);
+        is_ready.then(|| self.try_place(&mut state))?.break_value()
     }
 
-    fn place(self, registry: &Registry, handle: &Arc<Handle>, state: &mut State) -> Pending<Reply> {
-        let Batch { mut jobs, mode, disruption } = self.batch;
-        handle.transact(state, &registry.store, self.terms, |transaction| {
-            jobs.iter_mut().for_each(|booking| booking.fill_duration(None));
-            let decision =
-                transaction.contents.cluster.place(jobs, mode, &disruption, transaction.now_ms).map_err(refusal)?;
-            if mode != Mode::DryRun {
-                registry.counters.placed_jobs.inc_by(decision.placed.len() as u64);
-                registry.counters.refused_jobs.inc_by(decision.unplaced.len() as u64);
-            }
-            transaction.reply(&PlacementAnswer::new(transaction, mode, &decision))
-        })
+    fn predict_durations(&mut self) {
+        let Self { registry, handle, batch, .. } = self;
+        let predicts =
+            handle.state.lock().contents.as_ref().is_some_and(|contents| contents.cluster.settings().predict);
+        if let Some(predictor) = predicts.then(|| learner::predictor(registry, handle)) {
+            batch.jobs.iter_mut().for_each(|booking| booking.fill_duration(Some(&predictor)));
+        }
     }
+
+    /// Answers under the lock, unless the batch needs a search.
+    fn try_place(&mut self, state: &mut State) -> ControlFlow<Pending<Reply>, Lane> {
+        let mut jobs = std::mem::take(&mut self.batch.jobs);
+        jobs.iter_mut().for_each(|booking| booking.fill_duration(None));
+        let place = |transaction: &mut Transaction| {
+            let Batch { mode, disruption, .. } = &self.batch;
+            let placing = transaction.contents.cluster.try_place(jobs, *mode, disruption, transaction.now_ms);
+            self.answer(transaction, placing.map_err(refusal)?)
+        };
+        let ((jobs, lane), _) = self.handle.try_transact(state, &self.registry.store, &self.terms, place).branch()?;
+        self.batch.jobs = jobs;
+        Continue(lane)
+    }
+
+    /// Holds the lock only to take a view, and to book. Each time, the request's conditions are checked anew.
+    fn search(mut self, turn: &Turn) -> Pending<Reply> {
+        let (mut jobs, mut searches) = (std::mem::take(&mut self.batch.jobs), 0);
+        loop {
+            searches += 1;
+            let on_conflict = if searches < MAX_SEARCHES { OnConflict::Defer } else { OnConflict::Insist };
+            match self.search_once(jobs, on_conflict, turn) {
+                Break(pending) => return pending,
+                Continue(given_back) => jobs = given_back,
+            }
+        }
+    }
+
+    fn search_once(
+        &self,
+        jobs: Vec<Booking>,
+        on_conflict: OnConflict,
+        turn: &Turn,
+    ) -> ControlFlow<Pending<Reply>, Vec<Booking>> {
+        let (Self { handle, terms, .. }, store) = (self, &self.registry.store);
+        let Batch { mode, disruption, .. } = &self.batch;
+        let is_cancelled = || turn.reason_to_stop().is_some();
+        let budget = || Budget { time_limit: Some(turn.time_left()), is_cancelled: &is_cancelled };
+        let failure = |error| turn.check().err().unwrap_or_else(|| refusal(error));
+
+        let begin = |transaction: &mut Transaction| {
+            let search = transaction.contents.cluster.search(jobs, disruption, transaction.now_ms).map_err(refusal)?;
+            Ok(Continue((search, transaction.version())))
+        };
+        let ((search, version), receipt) =
+            handle.try_transact(&mut handle.state.lock(), store, terms, begin).branch()?;
+        let proposal = match search.run(budget()).map_err(failure) {
+            Ok(proposal) if *mode != Mode::DryRun => proposal,
+            found => return Break(Pending { outcome: found.and_then(|found| foretell(found, version)), receipt }),
+        };
+        let book = |transaction: &mut Transaction| {
+            turn.check()?;
+            let placing = transaction.contents.cluster.book(proposal, *mode, on_conflict, budget(), transaction.now_ms);
+            self.answer(transaction, placing.map_err(failure)?)
+        };
+        let ((jobs, _), _) = handle.try_transact(&mut handle.state.lock(), store, terms, book).branch()?;
+        Continue(jobs)
+    }
+
+    fn answer(
+        &self,
+        transaction: &Transaction,
+        placing: Placing,
+    ) -> Result<ControlFlow<Reply, (Vec<Booking>, Lane)>, Problem> {
+        let decision = match placing {
+            Placing::Decided(decision) => decision,
+            Placing::Deferred { jobs, is_brief } => {
+                return Ok(Continue((jobs, if is_brief { Lane::Short } else { Lane::Long })));
+            }
+        };
+        if self.batch.mode != Mode::DryRun {
+            self.registry.counters.placed_jobs.inc_by(decision.placed.len() as u64);
+            self.registry.counters.refused_jobs.inc_by(decision.unplaced.len() as u64);
+        }
+        transaction.reply(&PlacementAnswer::new(transaction, self.batch.mode, &decision)).map(Break)
+    }
+}
+
+/// The answer to a dry run, as of the version that it searched on.
+fn foretell(proposal: Proposal, version: u64) -> Outcome {
+    let (view, decision) = (proposal.view().clone(), proposal.foretell());
+    Reply::of_json(to_json(&PlacementAnswer::foretold(&view, version, now_ms(), &decision))?, version)
 }
 
 pub(super) async fn confirm(call: Call, body: JsonBody) -> Outcome {

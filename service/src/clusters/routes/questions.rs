@@ -5,10 +5,12 @@ use std::time::Instant;
 use axum::response::{IntoResponse, Response};
 use swarmfit_solver::cluster::read_what_if;
 
+use super::app::App;
 use super::call::{Call, run};
-use super::{App, with_version};
+use super::reply::with_version;
+use crate::clusters::clock::now_ms;
 use crate::clusters::handle::Reply;
-use crate::clusters::{learner, now_ms};
+use crate::clusters::learner;
 use crate::http::{JsonBody, Problem, Search};
 
 pub(super) async fn query(call: Call, body: JsonBody) -> Result<Response, Problem> {

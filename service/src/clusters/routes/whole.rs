@@ -6,12 +6,13 @@ use axum::Json;
 use axum::extract::State;
 use swarmfit_solver::cluster::{Description, View, Waiter, write_snapshot};
 
+use super::app::Shared;
 use super::call::Call;
-use super::{Outcome, Shared, refusal};
+use super::reply::{Outcome, refusal};
+use crate::clusters::clock::now_ms;
 use crate::clusters::contents::Contents;
 use crate::clusters::documents::{ClusterDocument, ClusterList, Outline, to_json};
 use crate::clusters::handle::{Intent, Transaction};
-use crate::clusters::now_ms;
 use crate::http::{JsonBody, Problem};
 
 pub(super) async fn list(State(Shared(app)): State<Shared>) -> Result<Json<ClusterList>, Problem> {

@@ -4,7 +4,7 @@ use std::fs::{File, TryLockError};
 use std::ops::Bound;
 use std::path::{Path, PathBuf};
 
-use redb::{Database, ReadableDatabase, ReadableTable, Table, TableDefinition};
+use redb::{Database, KeyRange, ReadableDatabase, ReadableTable, Table, TableDefinition};
 
 const RECORDS: TableDefinition<&[u8], &[u8]> = TableDefinition::new("records");
 /// Everything is in memory anyway, so the cache only serves the pages that change.
@@ -48,13 +48,17 @@ impl Disk {
         Ok(disk)
     }
 
-    /// Visits every record, in the order of the keys.
-    pub fn scan(&self, mut visit: impl FnMut(&[u8], &[u8]) -> Result<(), Error>) -> Result<(), Error> {
+    /// Visits the records of these keys, in order.
+    pub fn scan(
+        &self,
+        keys: impl KeyRange<&'static [u8]>,
+        mut visit: impl FnMut(&[u8], &[u8]) -> Result<(), Error>,
+    ) -> Result<(), Error> {
         let table = match self.database()?.begin_read()?.open_table(RECORDS) {
             Err(redb::TableError::TableDoesNotExist(_)) => return Ok(()),
             table => table?,
         };
-        for record in table.iter()? {
+        for record in table.range(keys)? {
             let (key, value) = record?;
             visit(key.value(), value.value())?;
         }
@@ -125,6 +129,14 @@ impl Sink<'_> {
         Ok(self.table.get(key)?.map(|value| value.value().to_vec()))
     }
 
+    /// Removes the records from `first` to before `end`, and gives their values in order.
+    pub fn take_between(&mut self, first: &[u8], end: &[u8]) -> Result<Vec<Vec<u8>>, Error> {
+        let known = self.replaced.len();
+        self.replace_between(first, end, [])?;
+        self.replaced[known..].sort_unstable();
+        Ok(self.replaced[known..].iter().filter_map(|(_, value)| value.clone()).collect())
+    }
+
     /// Makes `records`, which ascend, the only ones from `first` to before `end`. Each page is rewritten once, where
     /// [`Self::set`] would rewrite it for each record.
     pub fn replace_between<'r>(
@@ -169,7 +181,7 @@ mod tests {
         disk.replaced = replaced;
         disk.mend().unwrap();
         let mut records = Vec::new();
-        disk.scan(|key, value| {
+        disk.scan(.., |key, value| {
             records.push([key, value].concat());
             Ok(())
         })

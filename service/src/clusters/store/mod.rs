@@ -1,6 +1,8 @@
 //! Makes changes durable. One thread commits all that came while it was committing the last group.
 
 mod disk;
+mod journal;
+mod keys;
 mod records;
 
 use std::collections::BTreeMap;
@@ -14,27 +16,18 @@ use axum::http::StatusCode;
 use parking_lot::{Condvar, Mutex};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
-use tokio::sync::SetOnce;
 
 use self::disk::Disk;
-use super::handle::{Change, State};
+use self::journal::Journal;
+use super::receipt::Receipt;
+use super::state::{Change, State};
 use crate::failure::{Failure, Result};
 use crate::http::{Context, Problem};
 
 /// Changes are refused while this many edits wait for the disk.
-const MOST_QUEUED_EDITS: usize = 200_000;
+const MAX_QUEUED_EDITS: usize = 200_000;
 /// How often a failed disk is tried again.
 const RETRY_PERIOD: Duration = Duration::from_millis(250);
-
-/// Tells whether a group of changes was stored.
-#[derive(Clone, Default)]
-pub struct Receipt(Arc<SetOnce<Result<(), Problem>>>);
-
-impl Receipt {
-    pub async fn wait(self) -> Result<(), Problem> {
-        self.0.wait().await.clone()
-    }
-}
 
 /// With no folder, it takes every change at once and keeps none.
 pub struct Store {
@@ -67,6 +60,7 @@ struct Group {
 struct Writer {
     shared: Arc<Shared>,
     disk: Disk,
+    journal: Journal,
     commit_seconds: Histogram,
     changes: Counter,
     failures: Counter,
@@ -82,7 +76,7 @@ impl Store {
         let cannot_open = |cause: String| Failure::Other(format!("cannot use {}: {cause}", folder.display()));
         let mut disk = Disk::open(folder).map_err(|error| cannot_open(error.to_string()))?;
         let recovered = records::recover(&mut disk).map_err(|error| cannot_open(error.to_string()))?;
-        let writer = Writer::new(disk, context);
+        let writer = Writer::new(disk, recovered.journal, context);
         let shared = Some(Arc::clone(&writer.shared));
         let thread = std::thread::Builder::new().name("store".into()).spawn(move || writer.run());
         let writer = Mutex::new(Some(thread.map_err(|error| cannot_open(error.to_string()))?));
@@ -104,7 +98,7 @@ impl Store {
         queue
             .failure
             .clone()
-            .or_else(|| (queue.group.edits >= MOST_QUEUED_EDITS).then(Problem::busy))
+            .or_else(|| (queue.group.edits >= MAX_QUEUED_EDITS).then(Problem::busy))
             .map_or(Ok(()), Err)
     }
 
@@ -135,7 +129,7 @@ impl Store {
 }
 
 impl Writer {
-    fn new(disk: Disk, context: &Context) -> Self {
+    fn new(disk: Disk, journal: Journal, context: &Context) -> Self {
         let commit_seconds = Histogram::new(exponential_buckets(0.000_25, 2.0, 14));
         let (changes, failures) = (Counter::default(), Counter::default());
         context.register(
@@ -145,19 +139,33 @@ impl Writer {
         );
         context.register("store_changes", "Changes that were stored", changes.clone());
         context.register("store_failures", "Commits that failed, and whose changes were taken back", failures.clone());
-        Self { shared: Arc::default(), disk, commit_seconds, changes, failures }
+        Self { shared: Arc::default(), disk, journal, commit_seconds, changes, failures }
     }
 
     fn run(mut self) {
         while let Some(group) = self.next_group() {
             let began = Instant::now();
-            match self.disk.commit(|sink| records::write(sink, &group.changes)) {
+            match self.disk.commit(|sink| self.journal.append(sink, |entries| records::write(entries, &group.changes)))
+            {
                 Ok(()) => {
-                    let _ = group.receipt.0.set(Ok(()));
+                    group.receipt.settle(Ok(()));
                     self.commit_seconds.observe(began.elapsed().as_secs_f64());
                     self.changes.inc_by(group.changes.len() as u64);
+                    self.checkpoint_if_due();
                 }
                 Err(error) => self.fail(group, &error),
+            }
+        }
+    }
+
+    /// One that fails loses nothing, since the journal stays.
+    fn checkpoint_if_due(&mut self) {
+        if self.journal.take_due()
+            && let Err(error) = self.disk.commit(journal::checkpoint)
+        {
+            tracing::warn!(%error, "the journal could not be merged into the records, and is kept");
+            if let Err(error) = self.disk.mend() {
+                self.fail(Group::default(), &error);
             }
         }
     }
@@ -181,12 +189,12 @@ impl Writer {
             std::mem::take(&mut queue.group)
         };
         for change in group.changes.into_iter().chain(later.changes).rev() {
-            let handle = Arc::clone(&change.handle);
-            change.undo(&mut handle.state.lock());
+            let state = Arc::clone(&change.state);
+            change.undo(&mut state.lock());
         }
         // The first try comes before the answers, so that a caller who retries at once finds the store open.
         self.try_to_mend();
-        [group.receipt, later.receipt].iter().for_each(|receipt| _ = receipt.0.set(Err(problem.clone())));
+        [group.receipt, later.receipt].iter().for_each(|receipt| receipt.settle(Err(problem.clone())));
         loop {
             let mut queue = self.shared.queue.lock();
             if queue.failure.is_none() || queue.is_closing {

@@ -12,7 +12,7 @@ import { counted, number, percent, shortened } from "./words.js";
 /** @import {Cluster, ClusterNode, JobRecord, Placement} from "./types.js" */
 
 const STATE_WORDS = { full: "full", shared: "partly used", free: "free", held: "held", cordoned: "cordoned" };
-const MOST_LABEL_KEYS = 100;
+const MAX_LABEL_KEYS = 100;
 
 export class Explorer {
   /** @type {Cluster | undefined} */
@@ -58,7 +58,7 @@ export class Explorer {
     this.#nodes = new Map(cluster.nodes.map((node) => [node.name, node]));
     const keys = [...new Set(cluster.nodes.flatMap((node) => Object.keys(node.labels)))]
       .sort()
-      .slice(0, MOST_LABEL_KEYS);
+      .slice(0, MAX_LABEL_KEYS);
     const byLabel = keys.map((key) => [`label:${key}`, `By ${shortened(key, 40)}`]);
     offer(this.#group, [["model", "By GPU model"], ...byLabel, ["none", "Ungrouped"]]);
     this.#regroup();

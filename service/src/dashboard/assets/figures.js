@@ -9,7 +9,7 @@ import { counted, latency, number } from "./words.js";
 /** @typedef {{label: string, value: number, shown: string, note: string, meaning: string}} Figure */
 
 /** Ten minutes, at one point for each scrape. */
-const MOST_POINTS = 150;
+const MAX_POINTS = 150;
 const SVG = "http://www.w3.org/2000/svg";
 
 export class Figures {
@@ -32,7 +32,7 @@ export class Figures {
   /** Adds a point to each course. @param {ReturnType<Latency["placements"]>} placements */
   advance(placements) {
     this.#ofLatency = latencyFigure(placements);
-    if (this.#cluster) this.#points = [...this.#points, this.#all().map(({ value }) => value)].slice(-MOST_POINTS);
+    if (this.#cluster) this.#points = [...this.#points, this.#all().map(({ value }) => value)].slice(-MAX_POINTS);
     this.#render();
   }
 

@@ -15,8 +15,8 @@ import { counted, number, percent, shortened } from "./words.js";
 export const PITCHES = [2, 3, 4, 5, 6, 7, 8, 9, 10, 12, 14, 17, 22, 28];
 export const HEADING_HEIGHT = 23;
 export const NAME_HEIGHT = 17;
-const LEAST_NAMED_PITCH = 22;
-const LEAST_NAMED_WIDTH = 112;
+const MIN_NAMED_PITCH = 22;
+const MIN_NAMED_WIDTH = 112;
 /** Room for the frame around a tile at the edge. */
 const MARGIN = 5;
 
@@ -56,7 +56,7 @@ function sorted(nodes, order) {
 
 /** @param {Group[]} groups @param {number} width @param {number} pitch @returns {Layout} */
 export function arrange(groups, width, pitch) {
-  const isNamed = pitch >= LEAST_NAMED_PITCH;
+  const isNamed = pitch >= MIN_NAMED_PITCH;
   const gap = Math.floor(pitch / 2);
   /** @type {Row[]} */
   const rows = [];
@@ -85,7 +85,7 @@ function tileSize(node, pitch, isNamed) {
   const columns = Math.min(8, isNamed ? cells : Math.ceil(cells / 2));
   const [width, height] = [columns * pitch, Math.ceil(cells / columns) * pitch];
   return isNamed
-    ? { columns, width: Math.max(width, LEAST_NAMED_WIDTH), height: height + NAME_HEIGHT }
+    ? { columns, width: Math.max(width, MIN_NAMED_WIDTH), height: height + NAME_HEIGHT }
     : { columns, width, height };
 }
 

@@ -12,7 +12,7 @@ import { counted } from "./words.js";
 
 /** @import {Cluster} from "./types.js" */
 
-const MOST_WARNINGS = 50;
+const MAX_WARNINGS = 50;
 
 const picker = control("picker", HTMLSelectElement);
 const explorer = new Explorer();
@@ -71,7 +71,7 @@ function showCluster(cluster) {
     part("outline"),
     [counted(summary.nodes, "node"), counted(summary.gpus, "GPU"), policy, `version ${version}`].join(" · "),
   );
-  const listed = warnings.slice(0, MOST_WARNINGS).map((warning) => make("li.name", warning));
+  const listed = warnings.slice(0, MAX_WARNINGS).map((warning) => make("li.name", warning));
   fill(part("warnings"), make("summary", counted(warnings.length, "warning")), make("ul", ...listed));
   part("warnings").hidden = warnings.length === 0;
   for (const panel of panels) panel.show(cluster);

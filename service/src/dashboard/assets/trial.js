@@ -8,7 +8,7 @@ import { counted, gpuList, number, shortened } from "./words.js";
 
 /** @import {Answer, Cluster, Placement} from "./types.js" */
 
-const MOST_LISTED_WORKERS = 64;
+const MAX_LISTED_WORKERS = 64;
 
 export class Trial {
   #cluster = "";
@@ -88,7 +88,7 @@ function verdict({ placements, unplaced, version, warnings }) {
     return [make("p.name", verdictTag(reason), " ", reason.message), ...nearest, ...notes];
   }
   const listed = placements
-    .slice(0, MOST_LISTED_WORKERS)
+    .slice(0, MAX_LISTED_WORKERS)
     .map(({ node, gpu_indices }) => make("li", nodeLink(node), ` ${gpuList(gpu_indices)}`));
   const more =
     placements.length > listed.length && make("li.soft", `and ${number(placements.length - listed.length)} more`);

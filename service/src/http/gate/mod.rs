@@ -1,9 +1,11 @@
 //! Bounds the work in the server, and keeps it off the async threads.
 
 mod lane;
+mod memory;
 mod turn;
 
 use std::fmt;
+use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
@@ -15,11 +17,12 @@ use swarmfit_solver::formats;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use self::lane::{Lane, Slot, take};
+pub(super) use self::memory::{MAX_BODY_BYTES, Memory, body_too_large};
 use self::turn::Caller;
 pub(crate) use self::turn::{Turn, on_own_threads};
-use super::deadline::Deadline;
+use super::Problem;
+use super::deadline::{Deadline, parse_timeout};
 use super::metrics::{gauge, gauges};
-use super::{JsonBody, Problem};
 
 /// A request with a larger body is long work, whatever it asks for.
 const MAX_SHORT_BODY_BYTES: usize = 256 << 10;
@@ -43,7 +46,7 @@ pub(crate) struct GateArgs {
     #[arg(long, value_name = "N", default_value_t = 256)]
     max_waiting: u16,
     /// The deadline of each request [default: --max-time-limit and 120 seconds]
-    #[arg(long, value_name = "SECONDS", value_parser = super::server::parse_timeout)]
+    #[arg(long, value_name = "SECONDS", value_parser = parse_timeout)]
     request_timeout: Option<Duration>,
 }
 
@@ -68,8 +71,11 @@ pub(crate) struct Ticket {
     pub(super) deadline: Deadline,
 }
 
-/// A part of the memory for bodies.
-pub(super) struct Memory(OwnedSemaphorePermit);
+/// A body that is not parsed yet, and the ticket with which to have it worked on.
+pub(crate) struct JsonBody {
+    pub bytes: Vec<u8>,
+    pub ticket: Ticket,
+}
 
 impl Gate {
     pub fn new(args: &GateArgs) -> Self {
@@ -90,6 +96,11 @@ impl Gate {
     /// Refuses at once when the queue is full.
     pub fn admit(&self) -> Result<Ticket, Problem> {
         self.admit_with(None, Deadline::after(self.request_timeout))
+    }
+
+    /// The same, within a request's own deadline.
+    pub fn admit_within(&self, deadline: Option<Deadline>) -> Result<Ticket, Problem> {
+        deadline.map_or_else(|| self.admit(), |deadline| self.admit_with(None, deadline))
     }
 
     pub(super) fn admit_with(&self, memory: Option<Memory>, deadline: Deadline) -> Result<Ticket, Problem> {
@@ -138,6 +149,27 @@ impl Gate {
         if is_short { self.run(ticket, work).await } else { self.run_long(ticket, work).await }
     }
 
+    /// The same, for work that may find out that it is long. Its `rest` then gives up the short turn for a long one.
+    pub async fn run_or_defer<R: Send + 'static, T: Send + 'static>(
+        &self,
+        body: JsonBody,
+        begin: impl FnOnce(Vec<u8>, &Turn) -> Result<ControlFlow<T, R>, Problem> + Send + 'static,
+        rest: impl FnOnce(R, &Turn) -> Result<T, Problem> + Send + 'static,
+    ) -> Result<T, Problem> {
+        let JsonBody { bytes, ticket } = body;
+        if bytes.len() > MAX_SHORT_BODY_BYTES {
+            let both = move |turn: &Turn| match begin(bytes, turn)? {
+                ControlFlow::Break(answer) => Ok(answer),
+                ControlFlow::Continue(begun) => rest(begun, turn),
+            };
+            return self.run_long(ticket, both).await;
+        }
+        match self.run_in(&self.short, ticket, move |turn| begin(bytes, turn)).await? {
+            (ControlFlow::Break(answer), _) => Ok(answer),
+            (ControlFlow::Continue(begun), ticket) => self.run_long(ticket, move |turn| rest(begun, turn)).await,
+        }
+    }
+
     /// The same, for a request whose small body can ask for long work, which only reading it tells.
     pub(super) async fn run_by_estimate<R: 'static, T: Send + 'static>(
         &self,
@@ -146,17 +178,16 @@ impl Gate {
         is_short: fn(&R) -> bool,
         work: impl FnOnce(R, &Turn) -> Result<T, Problem> + Clone + Send + 'static,
     ) -> Result<T, Problem> {
-        let JsonBody { bytes, mut ticket } = body;
-        if bytes.len() <= MAX_SHORT_BODY_BYTES {
-            // A long request is read again when its turn comes, since it waits in less memory as text.
-            let (bytes, read, work) = (bytes.clone(), read.clone(), work.clone());
-            let if_short = move |turn: &Turn| Some(read(bytes)?).filter(is_short).map(|it| work(it, turn)).transpose();
-            match self.run_in(&self.short, ticket, if_short).await? {
-                (Some(answer), _) => return Ok(answer),
-                (None, kept) => ticket = kept,
-            }
+        if body.bytes.len() > MAX_SHORT_BODY_BYTES {
+            return self.run_by_size(body, move |bytes, turn| work(read(bytes)?, turn)).await;
         }
-        self.run_long(ticket, move |turn| work(read(bytes)?, turn)).await
+        let (read_again, work_long) = (read.clone(), work.clone());
+        // A long request is read again when its turn comes, since it waits in less memory as text.
+        let if_short = move |bytes: Vec<u8>, turn: &Turn| match Some(read(bytes.clone())?).filter(is_short) {
+            Some(request) => work(request, turn).map(ControlFlow::Break),
+            None => Ok(ControlFlow::Continue(bytes)),
+        };
+        self.run_or_defer(body, if_short, move |bytes, turn| work_long(read_again(bytes)?, turn)).await
     }
 
     /// A turn for a batch, whose requests hold the tickets.
@@ -196,14 +227,6 @@ impl Gate {
     /// Resolves when no ticket is left, even of a caller that has gone.
     pub(super) async fn emptied(&self) {
         let _ = self.admitted.acquire_many(self.max_admitted as u32).await;
-    }
-}
-
-impl Memory {
-    pub fn claim(&mut self, bytes: usize) -> Result<(), Problem> {
-        let more = take(self.0.semaphore(), u32::try_from(bytes).unwrap_or(u32::MAX))?;
-        self.0.merge(more);
-        Ok(())
     }
 }
 

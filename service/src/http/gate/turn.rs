@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
+use crate::http::Problem;
 use crate::http::deadline::Deadline;
 
 /// Tells work in progress when to wind up.
@@ -31,6 +32,22 @@ impl Turn {
             abandoned: Arc::clone(&caller.0),
             stopping,
         }
+    }
+
+    /// The time until a limit or the deadline is a reason to stop.
+    pub fn time_left(&self) -> Duration {
+        let until_deadline = self.latest_search.saturating_duration_since(Instant::now());
+        self.max_time_limit.saturating_sub(self.started.elapsed()).min(until_deadline)
+    }
+
+    /// Fails if the work should end now.
+    pub fn check(&self) -> Result<(), Problem> {
+        self.reason_to_stop().map_or(Ok(()), |cause| Err(Problem::stopped(cause, "send it again, or ask for less")))
+    }
+
+    /// Fails only if nobody waits for the answer any more.
+    pub fn check_caller(&self) -> Result<(), Problem> {
+        if self.abandoned.load(Ordering::Relaxed) { self.check() } else { Ok(()) }
     }
 
     /// Why the work should end now, if it should.

@@ -87,7 +87,7 @@ impl Merger {
                 return self.predictions.submit(work, request, body.ticket).await.map(json_response);
             }
         }
-        let alone = move |request, _: &Turn| predictions::answer_alone(request, model.as_deref());
+        let alone = move |request, turn: &Turn| predictions::answer_alone(request, model.as_deref(), turn);
         self.gate.run_by_estimate(body, read, predictions::is_short, alone).await.map(json_response)
     }
 }

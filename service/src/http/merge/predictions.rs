@@ -9,7 +9,7 @@ use swarmfit_solver::predict::Predictor;
 use super::batcher::{Answer, Work};
 use super::stages::Production;
 use crate::http::answer::bounded;
-use crate::http::{Problem, on_own_threads};
+use crate::http::{Problem, Turn, on_own_threads};
 
 /// Learning from more past jobs may fit trees, which is long work.
 const MAX_SHORT_HISTORY: usize = 500;
@@ -60,9 +60,13 @@ pub fn is_short(request: &PredictionRequest) -> bool {
     request.history.len() < MAX_SHORT_HISTORY
 }
 
-pub fn answer_alone(mut request: PredictionRequest, model: Option<&Predictor>) -> Answer {
-    let (predictions, fallback) =
-        backend::watch_for_fallback(|| learn(&mut request, model)?.predict_batch(&request.jobs));
+pub fn answer_alone(mut request: PredictionRequest, model: Option<&Predictor>, turn: &Turn) -> Answer {
+    let (predictions, fallback) = backend::watch_for_fallback(|| -> Result<_, Problem> {
+        turn.check_caller()?;
+        let predictor = learn(&mut request, model)?;
+        turn.check_caller()?;
+        Ok(predictor.predict_batch(&request.jobs)?)
+    });
     let predictions = predictions?;
     request.warnings.extend(fallback);
     bounded(|answer| formats::write_predictions_json(answer, &request.jobs, &predictions, &request.warnings))

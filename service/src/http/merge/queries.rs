@@ -7,8 +7,7 @@ use swarmfit_solver::{formats, model};
 
 use super::batcher::{Answer, Work};
 use super::stages::Production;
-use crate::http::answer::bounded;
-use crate::http::queries::stopped;
+use crate::http::answer::{bounded, query_stopped};
 use crate::http::{Problem, Turn};
 
 pub struct Queries {
@@ -20,7 +19,10 @@ impl Queries {
     pub fn answer_alone(&self, request: &model::Problem, turn: &Turn) -> Answer {
         let stop = || turn.reason_to_stop().is_some();
         let answers = query::answer_each(&self.cluster, &[request], &self.options, &stop, || ())?;
-        self.write(request, &answers.and_then(|mut each| each.pop()).ok_or_else(|| stopped(turn.reason_to_stop()))?)
+        self.write(
+            request,
+            &answers.and_then(|mut each| each.pop()).ok_or_else(|| query_stopped(turn.reason_to_stop()))?,
+        )
     }
 
     fn write(&self, request: &model::Problem, answers: &Answers) -> Answer {
@@ -48,7 +50,7 @@ impl Work for Queries {
         let requests = Vec::from_iter(&requests);
         let each =
             query::answer_each(&self.cluster, &requests, &self.options, abandoned, || production.claim_device())?;
-        let each = each.ok_or_else(|| stopped(None))?;
+        let each = each.ok_or_else(|| query_stopped(None))?;
         Ok(requests.into_iter().zip(each).map(|(request, answers)| self.write(request, &answers)).collect())
     }
 }

@@ -1,6 +1,6 @@
 //! `/v1/tasks`: searches that outlive their request, with progress and cancellation.
 
-mod shelf;
+mod store;
 mod task;
 
 use std::sync::Arc;
@@ -15,11 +15,11 @@ use axum::{Json, Router};
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
-use self::shelf::Shelf;
+use self::store::TaskStore;
 use self::task::Task;
 pub(crate) use self::task::TaskDocument;
+use super::deadline::parse_timeout;
 use super::placements::Search;
-use super::server::parse_timeout;
 use super::{Access, Context, Gate, JsonBody, Problem, Turn, json_response};
 
 /// Each uses every core. A second one lets a brief task pass a long one.
@@ -42,7 +42,7 @@ pub(crate) struct TaskArgs {
 #[derive(Clone)]
 struct Tasks {
     context: Context,
-    shelf: Arc<Shelf>,
+    store: Arc<TaskStore>,
     turns: Arc<Semaphore>,
     args: TaskArgs,
 }
@@ -54,21 +54,21 @@ impl FromRef<Tasks> for Arc<Gate> {
 }
 
 pub(super) fn router(args: TaskArgs, context: &Context) -> Router {
-    let shelf = Arc::new(Shelf::new(args.max_tasks.into()));
-    context.register_collector(Arc::clone(&shelf));
-    let tasks = Tasks { context: context.clone(), shelf, turns: Arc::new(Semaphore::new(MAX_RUNNING_TASKS)), args };
+    let store = Arc::new(TaskStore::new(args.max_tasks.into()));
+    context.register_collector(Arc::clone(&store));
+    let tasks = Tasks { context: context.clone(), store, turns: Arc::new(Semaphore::new(MAX_RUNNING_TASKS)), args };
     Router::new().route("/v1/tasks", post(create)).route("/v1/tasks/{id}", get(read).delete(remove)).with_state(tasks)
 }
 
 async fn create(State(tasks): State<Tasks>, access: Access, body: JsonBody) -> Result<Response, Problem> {
     access.require_write()?;
-    tasks.shelf.check_room(body.bytes.len())?;
+    tasks.store.check_room(body.bytes.len())?;
     // Bad input is refused now. The task reads it again, since it waits in less memory as text.
     let context = tasks.context.clone();
     let validate = move |bytes: Vec<u8>, _: &Turn| Search::read(bytes.clone(), &context, Instant::now()).map(|_| bytes);
     let bytes = tasks.context.gate.run_by_size(body, validate).await?;
     let task = Arc::new(Task::new()?);
-    tasks.shelf.add(Arc::clone(&task), bytes.len())?;
+    tasks.store.add(Arc::clone(&task), bytes.len())?;
     let accepted =
         (StatusCode::ACCEPTED, [(header::LOCATION, format!("/v1/tasks/{}", task.id))], Json(task.document()));
     let response = accepted.into_response();
@@ -86,7 +86,7 @@ async fn read(State(tasks): State<Tasks>, id: Result<Path<String>, PathRejection
     let write =
         move |_: &Turn| serde_json::to_vec(&finished.document()).map_err(|error| Problem::internal(&error.to_string()));
     let document = gate.run(gate.admit()?, write).await?;
-    tasks.shelf.mark_as_read(&task.id);
+    tasks.store.mark_as_read(&task.id);
     Ok(json_response(document))
 }
 
@@ -94,7 +94,7 @@ async fn read(State(tasks): State<Tasks>, id: Result<Path<String>, PathRejection
 async fn remove(State(tasks): State<Tasks>, id: Result<Path<String>, PathRejection>) -> Result<Response, Problem> {
     let task = tasks.find(id)?;
     if task.is_finished() {
-        tasks.shelf.remove(&task.id);
+        tasks.store.remove(&task.id);
         return Ok(StatusCode::NO_CONTENT.into_response());
     }
     task.cancelled.cancel();
@@ -103,17 +103,17 @@ async fn remove(State(tasks): State<Tasks>, id: Result<Path<String>, PathRejecti
 
 impl Tasks {
     fn find(&self, id: Result<Path<String>, PathRejection>) -> Result<Arc<Task>, Problem> {
-        id.ok().and_then(|Path(id)| self.shelf.find(&id)).ok_or_else(|| {
+        id.ok().and_then(|Path(id)| self.store.find(&id)).ok_or_else(|| {
             let cause = "there is no such task: it may have expired, or the server may have restarted";
             Problem::new(StatusCode::NOT_FOUND, "not_found", cause, "start one with POST /v1/tasks")
         })
     }
 
     async fn see_through(self, task: Arc<Task>, body: Vec<u8>) {
-        let state = task.finish(self.shelf.make_room_for(&task.id, self.run(&task, body).await));
+        let state = task.finish(self.store.make_room_for(&task.id, self.run(&task, body).await));
         tracing::info!(task = task.id, state = state.name(), "task finished");
         let _ = timeout(self.args.task_retention, task.forgotten.cancelled()).await;
-        self.shelf.remove(&task.id);
+        self.store.remove(&task.id);
     }
 
     /// None if the task was cancelled while it waited.

@@ -21,7 +21,7 @@ pub type Outcome = Result<Box<RawValue>, Problem>;
 pub struct Task {
     pub id: String,
     pub cancelled: CancellationToken,
-    /// It has left the shelf.
+    /// It has left the store.
     pub forgotten: CancellationToken,
     started: OnceLock<Instant>,
     steps: AtomicU32,

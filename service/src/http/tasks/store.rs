@@ -16,7 +16,7 @@ use crate::http::metrics::gauges;
 const MAX_BYTES: usize = 512 << 20;
 
 #[derive(Debug)]
-pub struct Shelf {
+pub struct TaskStore {
     max_tasks: usize,
     /// The oldest first.
     kept: Mutex<Vec<Kept>>,
@@ -31,7 +31,7 @@ struct Kept {
     is_read: bool,
 }
 
-impl Shelf {
+impl TaskStore {
     pub fn new(max_tasks: usize) -> Self {
         Self { max_tasks, kept: Mutex::default() }
     }
@@ -101,7 +101,7 @@ impl Drop for Kept {
     }
 }
 
-impl Collector for Shelf {
+impl Collector for TaskStore {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
         let states: Vec<TaskState> = self.kept.lock().iter().map(|kept| kept.task.state()).collect();
         let count = |state: TaskState| (state.name(), states.iter().filter(|&&other| other == state).count());

@@ -1,3 +1,5 @@
+mod proposals;
+
 use fastrand::Rng;
 
 use super::*;

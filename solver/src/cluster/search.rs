@@ -1,0 +1,167 @@
+//! Solves a batch on a view, while the cluster goes on changing.
+
+use std::collections::HashMap;
+use std::ops::ControlFlow;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::place::{Batch, Held, named};
+use super::{Booking, Cluster, Decision, Disruption, Mode, NamedStep, Seat, View};
+use crate::backend::Backend;
+use crate::model::{Outcome, Plan, Rules};
+use crate::{InputError, Options, Result, Solver};
+
+/// When a search must end.
+#[derive(Clone, Copy)]
+pub struct Budget<'a> {
+    /// After this it keeps the plan that it has.
+    pub time_limit: Option<Duration>,
+    /// Once this says so, it fails with the code `stopped`.
+    pub is_cancelled: &'a (dyn Fn() -> bool + Sync),
+}
+
+impl Budget<'_> {
+    pub const UNLIMITED: Self = Self { time_limit: None, is_cancelled: &|| false };
+}
+
+/// A batch, and the cluster as it was when the batch came.
+pub struct Search {
+    pub(super) view: Arc<View>,
+    pub(super) held: Vec<Held>,
+    pub(super) jobs: Vec<Booking>,
+    pub(super) disruption: Disruption,
+    pub(super) now_ms: i64,
+}
+
+/// What a search found, which is yet to be [booked](Cluster::book).
+///
+/// It has parts, each of which is booked whole or not at all: a job or a gang, with the evictions and moves that make
+/// room for it. A part's number is the position of its first job. The moves that free nodes are the part after those.
+pub struct Proposal {
+    pub(super) search: Search,
+    /// For each of the search's jobs: its part, its outcome, and the CPU that it is granted.
+    pub(super) answers: Vec<Answer>,
+    /// Each with its part.
+    pub(super) steps: Vec<(usize, NamedStep)>,
+    /// Nodes by position, and how long each is spared further evictions.
+    pub(super) cooldowns_ms: Vec<(usize, i64)>,
+    pub(super) freed_nodes: Vec<String>,
+}
+
+pub(super) struct Answer {
+    pub part: usize,
+    pub outcome: Outcome,
+    pub cpu_milli: Option<u32>,
+}
+
+impl Cluster {
+    /// Begins a search for valid jobs of different names.
+    pub fn search(&self, mut jobs: Vec<Booking>, disruption: &Disruption, now_ms: i64) -> Result<Search> {
+        let held = self.admit(&mut jobs, now_ms)?;
+        Ok(Search { view: self.view(), held, jobs, disruption: disruption.clone(), now_ms })
+    }
+}
+
+impl Search {
+    pub fn run(self, budget: Budget) -> Result<Proposal> {
+        let go_on = || match (budget.is_cancelled)() {
+            true => Err(InputError::new("stopped", "the search was cancelled", "send it again")),
+            false => Ok(()),
+        };
+        go_on()?;
+        let problem = self.view.with(self.jobs.iter().map(|booking| booking.job.clone()).collect())?;
+        let observer = |_| if (budget.is_cancelled)() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) };
+        let mut solver = Solver::new(self.options(budget.time_limit)).observer(&observer);
+        if let Some(parameters) = &self.view.settings.parameters {
+            solver = solver.parameters(parameters);
+        }
+        let solution = solver.solve(&problem)?;
+        go_on()?;
+        Ok(Proposal::new(self, solution.outcomes, &solution.plan.unwrap_or_default()))
+    }
+
+    fn options(&self, time_limit: Option<Duration>) -> Options {
+        let Options { policy, rules, .. } = &self.view.settings.options;
+        let Disruption { preempt, preempt_equal, defragment, max_moves } = self.disruption.clone();
+        let max_moves = max_moves.unwrap_or(rules.max_moves);
+        let rules = Rules { now_ms: Some(self.now_ms), preempt, preempt_equal, defragment, max_moves, ..rules.clone() };
+        Options { policy: *policy, backend: Backend::Cpu, steps: Some(0), time_limit, rules, ..Options::default() }
+    }
+
+    pub(super) fn into_jobs(self) -> Vec<Booking> {
+        self.held.into_iter().map(|(asked, _)| asked).chain(self.jobs).collect()
+    }
+}
+
+impl Proposal {
+    /// The outcomes and the plan are of the view's seats, and then of the search's jobs.
+    fn new(search: Search, mut outcomes: Vec<Outcome>, plan: &Plan) -> Self {
+        let mut first_jobs = HashMap::new();
+        let parts: Vec<usize> = (search.jobs.iter().enumerate())
+            .map(|(at, job)| job.job.terms().gang.as_ref().map_or(at, |gang| *first_jobs.entry(gang).or_insert(at)))
+            .collect();
+        let steps = named_steps(&search, &parts, &outcomes, plan);
+        let seats = outcomes.len() - search.jobs.len();
+        let answer = |(part, outcome)| Answer { part, outcome, cpu_milli: None };
+        let mut answers: Vec<Answer> = parts.into_iter().zip(outcomes.split_off(seats)).map(answer).collect();
+        plan.cpu_grants.iter().for_each(|grant| answers[grant.job - seats].cpu_milli = Some(grant.cpu_milli));
+        Self {
+            answers,
+            steps,
+            cooldowns_ms: plan.cooldowns.iter().map(|&(node, until_ms)| (node, until_ms - search.now_ms)).collect(),
+            freed_nodes: plan.freed_nodes.iter().map(|&node| search.view.nodes[node].name.clone()).collect(),
+            search,
+        }
+    }
+
+    /// The cluster that it was made for.
+    pub fn view(&self) -> &Arc<View> {
+        &self.search.view
+    }
+
+    /// What booking it on that cluster would give.
+    pub fn foretell(self) -> Decision {
+        let Search { view, held, jobs, now_ms, .. } = self.search;
+        let mut batch = Batch::new(&view.settings, &jobs, Mode::DryRun, now_ms);
+        batch.decision.placed.extend(held.into_iter().map(|(_, known)| known));
+        for (job, Answer { outcome, cpu_milli, .. }) in jobs.into_iter().zip(self.answers) {
+            batch.conclude(job, outcome, cpu_milli, &view.nodes);
+        }
+        batch.decision.steps.extend(self.steps.into_iter().map(|(_, step)| step));
+        batch.decision.freed_nodes = self.freed_nodes;
+        batch.into_decision()
+    }
+
+    /// The part of the moves that free nodes.
+    pub(super) fn freeing_part(&self) -> usize {
+        self.answers.len()
+    }
+}
+
+/// A plan's steps under the callers' own names, each with its part.
+fn named_steps(search: &Search, parts: &[usize], outcomes: &[Outcome], plan: &Plan) -> Vec<(usize, NamedStep)> {
+    let Search { view, jobs, .. } = search;
+    let seats = view.bookings().flat_map(|booking| booking.seats.iter().map(move |seat| (booking, Some(seat))));
+    let rows: Vec<_> = seats.chain(jobs.iter().map(|booking| (booking, None))).collect();
+    let part_of = |row: usize| row.checked_sub(rows.len() - jobs.len()).map(|at| parts[at]);
+    let mut steps = Vec::new();
+    for step in &plan.steps {
+        let (booking, old) = rows[step.job];
+        let part = part_of(step.job).or_else(|| part_of(step.for_job?)).unwrap_or(jobs.len());
+        let mut push = |worker, place, from| {
+            let (job, for_job) = (booking.job.name.clone(), step.for_job.map(|job| rows[job].0.job.name.clone()));
+            steps.push((part, NamedStep { action: step.action, job, seat: Seat { worker, place }, from, for_job }));
+        };
+        match (&outcomes[step.job], old) {
+            (Outcome::Placed(all), _) => {
+                (0..).zip(all).for_each(|(worker, to)| push(worker, named(to.clone(), &view.nodes), None));
+            }
+            (Outcome::Moved(to), Some(old)) => {
+                push(old.worker, named(to.clone(), &view.nodes), Some(old.place.clone()));
+            }
+            (_, Some(old)) => push(old.worker, old.place.clone(), None),
+            (_, None) => {}
+        }
+    }
+    steps
+}
