@@ -112,14 +112,15 @@ fn commits(openb: &Openb) {
         let threads = Vec::from_iter((0..writers).map(requests));
         let counts =
             || ["placed", "refused"].map(|outcome| rig.metric(&format!("swarmfit_cluster_{outcome}_jobs_total")));
-        let before = counts();
+        let (before, cpu_before_s) = (counts(), rig.cpu_s());
         let report = rig.load(&Load { path: CLUSTER, threads: &threads, connections: threads.len(), seconds: 10 });
         assert_eq!(report.refused_per_s + report.lost, 0.0);
         let [placed, refused] = [0, 1].map(|at| (counts()[at] - before[at]) / report.seconds);
+        let cpu_us = 1e6 * (rig.cpu_s() - cpu_before_s) / (placed * report.seconds);
         let commit_ms = 1000.0 * rig.metric("swarmfit_store_commit_seconds_sum")
             / rig.metric("swarmfit_store_commit_seconds_count");
         println!(
-            "{writers} writer(s): {placed:.0} placed and {refused:.0} refused a second; {commit_ms:.1} ms to store a group"
+            "{writers} writer(s): {placed:.0} placed and {refused:.0} refused a second, at {cpu_us:.1} us of CPU each; {commit_ms:.1} ms to store a group"
         );
     }
 }

@@ -92,6 +92,14 @@ impl Rig {
         kib.expect("VmHWM") / 1024.0
     }
 
+    /// The CPU time that the server has taken, which other work on the machine changes less than it does a rate.
+    pub fn cpu_s(&self) -> f64 {
+        const TICKS_PER_S: f64 = 100.0;
+        let stat = std::fs::read_to_string(format!("/proc/{}/stat", self.server.id())).expect("Linux");
+        let user_and_system = stat.rsplit_once(") ").expect("a name").1.split(' ').skip(11).take(2);
+        user_and_system.map(|ticks| ticks.parse::<f64>().expect("ticks")).sum::<f64>() / TICKS_PER_S
+    }
+
     pub fn load(&self, load: &Load) -> Report {
         let write = |name: String, text: &str| {
             let path = self.folder.path().join(name);
