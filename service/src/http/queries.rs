@@ -1,12 +1,11 @@
 //! `POST /v1/queries`. Each request brings its own cluster, so there is nothing to merge.
 
 use axum::extract::State;
-use axum::http::StatusCode;
 use axum::response::Response;
 use swarmfit_solver::formats::{self, QueryRequest};
 use swarmfit_solver::query;
 
-use super::answer::bounded;
+use super::answer::{bounded, query_stopped};
 use super::{Context, JsonBody, Problem, Turn, json_response};
 
 pub async fn post(State(context): State<Context>, body: JsonBody) -> Result<Response, Problem> {
@@ -17,12 +16,7 @@ pub async fn post(State(context): State<Context>, body: JsonBody) -> Result<Resp
 fn answer(body: Vec<u8>, context: &Context, turn: &Turn) -> Result<Vec<u8>, Problem> {
     let QueryRequest { problem, options, warnings, .. } = QueryRequest::from_json_over(body, &context.defaults)?;
     let answers = query::answer_unless(&problem, &options, &|| turn.reason_to_stop().is_some())?;
-    let mut answers = answers.ok_or_else(|| stopped(turn.reason_to_stop()))?;
+    let mut answers = answers.ok_or_else(|| query_stopped(turn.reason_to_stop()))?;
     answers.warnings.extend(warnings);
     bounded(|answer| formats::write_query_json(answer, &problem, &answers))
-}
-
-pub(super) fn stopped(reason: Option<&str>) -> Problem {
-    let remedy = "ask about fewer jobs, or in indexed mode";
-    Problem::new(StatusCode::SERVICE_UNAVAILABLE, "stopped", reason.unwrap_or_default(), remedy)
 }
