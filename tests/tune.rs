@@ -22,7 +22,7 @@ fn what_is_tuned_on_one_week_shortens_the_waits_of_the_next() {
         json(&folder, &format!("simulate --nodes nodes.csv --jobs week-2.csv {flags}"))["runs"][0]["mean_wait_s"]
             .as_f64()
     };
-    let waits_s = ["--params tuned.json", "", "--policy fgd", "--policy best-fit"].map(mean_wait_s);
+    let waits_s = ["--params tuned.json --steps 0", "--steps 0", "--policy fgd", "--policy best-fit"].map(mean_wait_s);
     assert!(waits_s[0] != waits_s[1] && waits_s[0] < waits_s[2] && waits_s[0] < waits_s[3], "{waits_s:?}");
 
     for flags in ["", "--window 1", "--steps 0 --preempt"] {
@@ -30,6 +30,35 @@ fn what_is_tuned_on_one_week_shortens_the_waits_of_the_next() {
             .succeed(&format!("solve --nodes nodes.csv --jobs jobs.csv --out placed.csv --params tuned.json {flags}"));
         folder.succeed("check --nodes nodes.csv --jobs jobs.csv --placements placed.csv");
     }
+}
+
+#[test]
+fn a_replay_retunes_on_its_past_and_its_history_unless_it_takes_no_steps() {
+    let folder = Folder::new();
+    let replay = "simulate --nodes nodes.csv --jobs week-2.csv --backend cpu";
+    let run = |flags: &str| json(&folder, &format!("{replay} {flags}"))["runs"][0].take();
+    let [plain, fixed, fgd] = ["", "--steps 0", "--policy fgd"].map(run);
+    assert!(plain["retunings"].as_u64() > Some(0) && fixed["retunings"] == 0 && fgd["retunings"] == 0, "{plain}");
+    assert_eq!(run("")["mean_wait_s"], plain["mean_wait_s"]);
+
+    // One job waits for nothing, so only the history is tuned on.
+    folder.write("one.csv", "name,gpus,submit,duration\na,1,0,60\n");
+    let one = "simulate --nodes nodes.csv --jobs one.csv --backend cpu --history week-1.csv";
+    assert!(folder.succeed(one).stdout.contains("swarm retuned 1 time,"));
+    folder.refuse(&format!("{one} --out week-1.csv"), "week-1.csv");
+
+    let only_predicts = folder.succeed(&format!("{replay} --history week-1.csv --steps 0 --json"));
+    assert!(only_predicts.stderr.contains("nothing is tuned on --history"), "{only_predicts:?}");
+    let predicted: Value = serde_json::from_str(&only_predicts.stdout).unwrap();
+    assert_ne!(predicted["runs"][0]["mean_wait_s"], fixed["mean_wait_s"]);
+}
+
+#[test]
+fn a_replay_in_which_nobody_waits_never_retunes() {
+    let folder = Folder::new();
+    let rows = String::from_iter((0..1000).map(|number| format!("j{number},1,{},50\n", number * 100)));
+    folder.write("calm.csv", &format!("name,gpus,submit,duration\n{rows}"));
+    assert_eq!(json(&folder, "simulate --nodes nodes.csv --jobs calm.csv")["runs"][0]["retunings"], 0);
 }
 
 #[test]

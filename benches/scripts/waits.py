@@ -1,4 +1,4 @@
-"""How long jobs wait on a cluster where they also end, under the baselines and after `swarmfit tune`.
+"""How long jobs wait on a cluster where they also end, under the baselines, with retuning and after `swarmfit tune`.
 
 usage: waits.py table [BACKEND]            tunes for 20 s on each workload, without and with users' limits
        waits.py budget PLOT.svg [BACKEND]  tunes with ever larger searches; it needs matplotlib
@@ -30,7 +30,11 @@ def judge(life: Life, *flags: str) -> Waits:
 def tuned(life: Life, *flags: str) -> Waits:
     parameters = life.folder / "tuned.json"
     life.tune(life.trace(HISTORY_SEED, HISTORY_DAYS), parameters, *flags)
-    return judge(life, f"--params={parameters}")
+    return judge(life, f"--params={parameters}", "--steps=0")
+
+
+def with_history(life: Life) -> Waits:
+    return judge(life, f"--history={life.trace(HISTORY_SEED, HISTORY_DAYS)}")
 
 
 def print_row(title: str, waits: list[Waits], fgd: list[Waits]) -> float:
@@ -52,7 +56,9 @@ def table(folder: Path, backend: str = "cpu") -> None:
     plain, flags = lives(folder), ["--time-limit=20", f"--backend={backend}"]
     fgd = start_table(plain)
     print_row("`best-fit`", [judge(life, "--policy=best-fit") for life in plain], fgd)
-    print_row("`swarm`, untuned", [judge(life) for life in plain], fgd)
+    print_row("`swarm --steps 0`, untuned", [judge(life, "--steps=0") for life in plain], fgd)
+    print_row("`swarm`, with no flags", [judge(life) for life in plain], fgd)
+    print_row("`swarm --history`", [with_history(life) for life in plain], fgd)
     print_row("`swarm`, tuned", [tuned(life, *flags) for life in plain], fgd)
     print_row("the same, with users' limits", [tuned(life, *flags) for life in lives(folder, "users")], fgd)
 

@@ -69,7 +69,7 @@ fn the_swarm_retunes_on_arrivals_and_its_parameters_are_stored() {
     client.place("commit", &Vec::from_iter((0..300).map(|n| job(&format!("j{n}"), [0.25, 0.3, 0.7][n % 3]))));
     eventually("tuned parameters", || client.get("")["summary"]["tuned"] == true);
     let before = client.stored();
-    assert_eq!((&before["options"]["parameters"]["version"], &client.get("")["version"]), (&json!(1), &json!(2)));
+    assert_eq!((&before["options"]["parameters"]["version"], &client.get("")["version"]), (&json!(2), &json!(2)));
 
     drop(server);
     let server = Server::start(&flags);
@@ -78,7 +78,16 @@ fn the_swarm_retunes_on_arrivals_and_its_parameters_are_stored() {
 
 #[test]
 fn a_cluster_places_with_the_parameters_of_tune_and_stores_them() {
-    let tuned: Value = serde_json::from_str(include_str!("../../solver/fixtures/parameters-v2.json")).unwrap();
+    places_with_and_stores(include_str!("../../solver/fixtures/parameters-v2.json"));
+}
+
+#[test]
+fn parameters_that_a_released_server_tuned_still_serve() {
+    places_with_and_stores(include_str!("../../solver/fixtures/parameters-v1.json"));
+}
+
+fn places_with_and_stores(parameters: &str) {
+    let tuned: Value = serde_json::from_str(parameters).unwrap();
     let folder = Folder::new();
     let flags = format!("--data-dir {}", folder.path("data").display());
     let server = Server::start(&flags);

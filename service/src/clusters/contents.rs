@@ -1,20 +1,17 @@
 //! All that the service keeps of one cluster.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use swarmfit_solver::cluster::{Booking, Cluster, Edit, Ending};
 use swarmfit_solver::staircase::JobProgress;
+use swarmfit_solver::tune::Retuner;
 
 use super::learner::Learner;
 use super::log::{Log, LogEdit, Logged};
-
-/// The swarm retunes on this many of the latest jobs.
-const MOST_ARRIVALS: usize = 8192;
-/// A job larger than this for each worker is not kept for that.
-const LARGEST_ARRIVAL_BYTES: usize = 4096;
+use super::recent_jobs;
 
 #[derive(Default)]
 pub struct Contents {
@@ -25,8 +22,8 @@ pub struct Contents {
     pub learner: Arc<Mutex<Learner>>,
     /// For each running job that has reported its progress.
     pub progress: HashMap<String, JobProgress>,
-    pub arrivals: VecDeque<Arc<Booking>>,
-    pub arrivals_since_tuning: usize,
+    /// It knows jobs by their numbers.
+    pub retuner: Retuner<u64>,
 }
 
 /// The first answer to a request that had an idempotency key. Its fields are a stored format.
@@ -97,23 +94,14 @@ impl Contents {
     }
 
     /// Brings what is not stored in step with these changes.
-    pub fn follow(&mut self, edits: &Edits) {
+    pub fn follow(&mut self, edits: &Edits, now_ms: i64) {
         for edit in &edits.cluster {
-            match edit {
-                Edit::Job { before: None, after: Some(booking), .. } => self.note_arrival(booking),
-                Edit::Job { before: Some(booking), after: None, .. } => _ = self.progress.remove(&booking.job.name),
-                _ => {}
+            if let Edit::Job { before: Some(booking), after: None, .. } = edit {
+                self.progress.remove(&booking.job.name);
             }
         }
-    }
-
-    pub fn note_arrival(&mut self, booking: &Arc<Booking>) {
-        if booking.bytes() <= LARGEST_ARRIVAL_BYTES * booking.seats.len().min(64) {
-            if self.arrivals.len() == MOST_ARRIVALS {
-                self.arrivals.pop_front();
-            }
-            self.arrivals.push_back(booking.clone());
-            self.arrivals_since_tuning += 1;
-        }
+        let finished = edits.finished.iter().filter(|edit| edit.is_added).map(|edit| &edit.entry);
+        let endings = finished.map(|job| (&job.booking, job.ending));
+        recent_jobs::follow(&mut self.retuner, &edits.cluster, endings, now_ms);
     }
 }

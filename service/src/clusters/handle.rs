@@ -229,7 +229,7 @@ impl Handle {
         if edits.len() == 0 && version == state.version {
             return Ok(());
         }
-        contents.follow(&edits);
+        contents.follow(&edits, now_ms());
         let change = Change {
             handle: Arc::clone(self),
             edits,

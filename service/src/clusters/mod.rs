@@ -9,6 +9,7 @@ mod handle;
 mod learner;
 mod log;
 mod metrics;
+mod recent_jobs;
 mod registry;
 mod routes;
 mod store;

@@ -1,4 +1,4 @@
-//! Retunes each cluster's swarm on its recent arrivals, and refits its predictor, on cores that requests leave idle.
+//! Retunes each cluster's swarm on its recent jobs, and refits its predictor, on cores that requests leave idle.
 
 use std::io;
 use std::ops::ControlFlow;
@@ -6,23 +6,23 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
-use swarmfit_solver::cluster::{Booking, View};
-use swarmfit_solver::model::{Job, Node, Problem, Rules};
+use swarmfit_solver::cluster::View;
+use swarmfit_solver::model::Node;
 use swarmfit_solver::predict::Predictor;
-use swarmfit_solver::{Parameters, Solver};
+use swarmfit_solver::tune::Retuning;
 use thread_priority::ThreadPriority;
 use tokio_util::sync::CancellationToken;
 
+use super::contents::Contents;
 use super::handle::Handle;
-use super::learner;
+use super::recent_jobs::seconds;
 use super::registry::Registry;
+use super::{learner, now_ms};
 use crate::http::Context;
 
 const PERIOD: Duration = Duration::from_secs(1);
 /// After a piece of work it rests this many times as long, so it takes a tenth of the time at most.
 const REST_FACTOR: u32 = 9;
-/// A cluster is retuned once this many jobs have come, and a quarter of those that it remembers.
-const LEAST_NEW_ARRIVALS: usize = 256;
 
 struct Tuner {
     registry: Arc<Registry>,
@@ -56,43 +56,32 @@ impl Tuner {
     }
 
     fn retune(&self, handle: &Arc<Handle>) {
-        let due = handle.read(&self.registry.store, |contents| {
-            let is_due = contents.arrivals_since_tuning >= LEAST_NEW_ARRIVALS.max(contents.arrivals.len() / 4);
-            (is_due && contents.cluster.settings().retunes()).then(|| {
-                contents.arrivals_since_tuning = 0;
-                (contents.cluster.view(), Vec::from(contents.arrivals.clone()))
-            })
-        });
-        let Some((Some((view, arrivals)), _)) = due.at_once() else { return };
-        match self.pool.install(|| self.search(&view, &arrivals)) {
-            Ok(Some(parameters)) if !self.shutdown.is_cancelled() => {
-                handle.change_quietly(&self.registry.store, |contents| {
-                    if Arc::ptr_eq(contents.cluster.settings(), &view.settings) {
+        let Some((Some((view, retuning)), _)) = handle.read(&self.registry.store, due).at_once() else { return };
+        let nodes = view.nodes.iter().map(|node| Node::clone(node)).collect();
+        let observer =
+            |_| if self.shutdown.is_cancelled() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) };
+        match self.pool.install(|| retuning.run(nodes, &view.settings.options, &observer)) {
+            Ok(_) if self.shutdown.is_cancelled() => {}
+            Ok(found) => handle.change_quietly(&self.registry.store, |contents| {
+                if Arc::ptr_eq(contents.cluster.settings(), &view.settings) {
+                    contents.retuner.conclude(found.as_ref());
+                    if let Some(parameters) = found {
                         contents.cluster.use_parameters(parameters);
                         self.registry.counters.retunings.inc();
                     }
-                });
-            }
-            Ok(_) => {}
+                }
+            }),
             Err(error) => tracing::warn!(cluster = handle.name, %error, "retuning failed; the parameters stay"),
         }
     }
+}
 
-    /// Tunes for filling the idle cluster with jobs like these, since what runs now will be gone.
-    fn search(&self, view: &View, arrivals: &[Arc<Booking>]) -> swarmfit_solver::Result<Option<Parameters>> {
-        let problem = Problem::new(view.nodes.iter().map(|node| Node::clone(node)).collect(), Vec::new())?;
-        let request = |booking: &Arc<Booking>| {
-            let mut job = booking.job.clone();
-            job.terms = None;
-            job.terms_mut().exclusive = booking.job.terms().exclusive;
-            job.workers = job.workers.min(booking.seats.len() as u32);
-            job
-        };
-        let history: Vec<Job> = arrivals.iter().map(request).collect();
-        let mut options = view.settings.options.clone();
-        (options.window, options.rules) = (Some(1), Rules::default());
-        let observer =
-            |_| if self.shutdown.is_cancelled() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) };
-        Ok(Solver::new(options).history(&history).observer(&observer).solve(&problem)?.parameters)
+fn due(contents: &mut Contents) -> Option<(Arc<View>, Retuning)> {
+    let (Contents { cluster, retuner, .. }, now_ms) = (contents, now_ms());
+    let in_use = Some(cluster.settings()).filter(|settings| settings.retunes())?.parameters.as_deref();
+    // A caller may keep its queue to itself, so the first retuning does not wait for a refusal.
+    if in_use.is_none() || !cluster.waiting(now_ms).is_empty() {
+        retuner.job_waited();
     }
+    retuner.due(in_use, seconds(now_ms)).map(|retuning| (cluster.view(), retuning))
 }

@@ -55,7 +55,7 @@ pub fn run(args: &Args) -> Result {
     let mut options = args.options()?;
     let out = args.output()?;
     let start = args.params.as_ref().map(formats::read_parameters).transpose()?;
-    let input = args.input()?;
+    let input = read_history(&args.nodes, &args.history, args.date_order, args.split_large)?;
     // Letting go of the input takes no longer than reading it did.
     options.time_limit = options.time_limit.map(|limit| limit.saturating_sub(2 * started.elapsed()));
 
@@ -92,18 +92,18 @@ impl Args {
         }
         Ok(out)
     }
+}
 
-    fn input(&self) -> Result<Simulation> {
-        let mut options = TraceOptions::default();
-        options.date_order = self.date_order;
-        let loaded = formats::read_tuning(&self.nodes, &self.history, &options)?;
-        terminal::warn(&loaded.warnings);
-        let mut input = loaded.value;
-        if self.split_large || input.trace.gives_totals {
-            input.trace.split_large(&input.nodes);
-        }
-        Ok(input)
+pub fn read_history(nodes: &Path, jobs: &Path, date_order: Option<DateOrder>, split_large: bool) -> Result<Simulation> {
+    let mut options = TraceOptions::default();
+    options.date_order = date_order;
+    let loaded = formats::read_tuning(nodes, jobs, &options)?;
+    terminal::warn(&loaded.warnings);
+    let mut input = loaded.value;
+    if split_large || input.trace.gives_totals {
+        input.trace.split_large(&input.nodes);
     }
+    Ok(input)
 }
 
 fn search(options: Options, input: &Simulation, start: Option<&Parameters>) -> Result<Tuning> {

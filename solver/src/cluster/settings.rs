@@ -20,9 +20,8 @@ pub struct Settings {
 }
 
 impl Settings {
-    /// Whether the swarm should follow the arrivals. It fills an idle cluster, which would spoil what `tune` found.
+    /// Whether the swarm should follow the arrivals.
     pub fn retunes(&self) -> bool {
-        let is_tuned_on_departures = self.parameters.as_deref().is_some_and(Parameters::expect_departures);
-        self.options.policy == Policy::Swarm && self.options.steps != Some(0) && !is_tuned_on_departures
+        self.options.policy == Policy::Swarm && self.options.steps != Some(0)
     }
 }

@@ -1,10 +1,10 @@
 //! What a policy is told of run times.
 
+use super::options::{Options, RunTimes};
 use super::run::Arrival;
-use super::{Options, RunTimes};
 use crate::Result;
 use crate::formats::time::{milliseconds, seconds};
-use crate::predict::{Estimate, PastJob, Predictor};
+use crate::predict::{Estimate, MAX_SECONDS, PastJob, Predictor};
 
 /// The predictor's trees are fitted when this many jobs have ended, and again at every doubling.
 const FIRST_TRAINING: usize = 1024;
@@ -12,6 +12,7 @@ const FIRST_TRAINING: usize = 1024;
 const LEAST_REVIEW_MS: i64 = 600_000;
 /// A job that has not run yet counts as having run for this long.
 const FIRST_TRY_MS: i64 = 600_000;
+const WEEK_S: f64 = 7.0 * 86_400.0;
 
 pub(super) struct Estimates {
     /// `None` for a policy that has no use for them.
@@ -19,6 +20,8 @@ pub(super) struct Estimates {
     equals_evict: bool,
     predictor: Predictor,
     ended: Vec<PastJob>,
+    /// How many of those the trees were fitted on.
+    trained_jobs: usize,
 }
 
 impl Estimates {
@@ -28,7 +31,23 @@ impl Estimates {
             equals_evict: options.rules.preempt_equal,
             predictor: Predictor::default(),
             ended: Vec::new(),
+            trained_jobs: 0,
         }
+    }
+
+    /// Learns from the past jobs that have times. The trace's first job comes at `first_ms`.
+    pub fn learn_history(&mut self, history: &[PastJob], first_ms: i64) -> Result<()> {
+        history.iter().try_for_each(PastJob::validate_known)?;
+        let timed = || history.iter().filter(|past| past.duration_s > 0.0 && past.submission.submit_s.is_some());
+        let latest_s = timed().filter_map(|past| past.submission.submit_s).reduce(f64::max);
+        let Some(latest_s) = latest_s.filter(|_| self.source == Some(RunTimes::Predicted)) else { return Ok(()) };
+        // A history on a clock of its own must still come first. Whole weeks keep its hours and its weekdays.
+        let shift_s = ((latest_s - seconds(first_ms)) / WEEK_S).ceil().max(0.0) * WEEK_S;
+        self.ended = timed().cloned().collect();
+        for submit_s in self.ended.iter_mut().filter_map(|past| past.submission.submit_s.as_mut()) {
+            *submit_s = (*submit_s - shift_s).max(-MAX_SECONDS);
+        }
+        self.train()
     }
 
     /// The run time expected to be left once this much is done.
@@ -40,7 +59,7 @@ impl Estimates {
             Some(RunTimes::Predicted) => {
                 let mut submission = arrival.past.submission.clone();
                 (submission.submit_s, submission.elapsed_s) =
-                    (Some(seconds(now_ms).min(crate::predict::MAX_SECONDS)), seconds(done_ms));
+                    (Some(seconds(now_ms).min(MAX_SECONDS)), seconds(done_ms));
                 self.predictor.predict(&submission)?.run_time_s.map(|estimate| self.total_ms(estimate, done_ms))
             }
         };
@@ -64,15 +83,19 @@ impl Estimates {
     /// Learns of a job that has just ended.
     pub fn record(&mut self, arrival: &Arrival, now_ms: i64) -> Result<()> {
         if self.source == Some(RunTimes::Predicted) {
-            let wait_s =
-                seconds((now_ms - arrival.submit_ms - arrival.duration_ms).max(0)).min(crate::predict::MAX_SECONDS);
+            let wait_s = seconds((now_ms - arrival.submit_ms - arrival.duration_ms).max(0)).min(MAX_SECONDS);
             let past = PastJob { wait_s, duration_s: seconds(arrival.duration_ms), ..arrival.past.clone() };
             self.predictor.record(&past, None)?;
             self.ended.push(past);
-            if self.ended.len() >= FIRST_TRAINING && self.ended.len().is_power_of_two() {
-                self.predictor = Predictor::train(&self.ended, &[])?;
+            if self.ended.len() >= FIRST_TRAINING.max(2 * self.trained_jobs) {
+                self.train()?;
             }
         }
+        Ok(())
+    }
+
+    fn train(&mut self) -> Result<()> {
+        (self.predictor, self.trained_jobs) = (Predictor::train(&self.ended, &[])?, self.ended.len());
         Ok(())
     }
 }

@@ -5,13 +5,15 @@ mod monitor;
 mod options;
 mod progress;
 mod record;
+mod retuning;
 mod run;
 
 use std::time::Instant;
 
 use self::monitor::Monitor;
-pub use self::options::{Discipline, Options, RunTimes};
+pub use self::options::{Discipline, History, Options, RunTimes};
 pub use self::record::{Figures, JobRecord, Moment, Replay, Stretch};
+use self::retuning::Retuning;
 use self::run::{Arrival, Run};
 use crate::engine::fleet::{Fleet, ScanOrder};
 use crate::engine::room::Room;
@@ -66,8 +68,11 @@ pub(crate) fn replay_while(
     schedulers[0].effort = (policy == Policy::Swarm && steps > 0).then_some(effort);
 
     let submit_ms = |arrival: Option<&Arrival>| arrival.map(|arrival| arrival.submit_ms);
-    let monitor = Monitor::new(submit_ms(arrivals.first()).unwrap_or(0), submit_ms(arrivals.last()).unwrap_or(0));
-    let (mut run, mut to_come) = (Run::new(options, &choosers, schedulers, monitor, trace.len()), arrivals.as_slice());
+    let first_ms = submit_ms(arrivals.first()).unwrap_or(0);
+    let monitor = Monitor::new(first_ms, submit_ms(arrivals.last()).unwrap_or(0));
+    let (retuning, mut to_come) = (Retuning::new(nodes, options, first_ms)?, arrivals.as_slice());
+    let mut run = Run::new(options, &choosers, schedulers, monitor, retuning, trace.len());
+    run.estimates.learn_history(options.history.jobs(), first_ms)?;
     for event in 1.. {
         let Some(now_ms) = run.next_ms().into_iter().chain(submit_ms(to_come.first())).min() else { break };
         let arriving = to_come.split_off(..to_come.partition_point(|arrival| arrival.submit_ms <= now_ms));
@@ -84,6 +89,7 @@ pub(crate) fn replay_while(
         deadlines.zip(&jobs).filter(|(deadline_ms, job)| deadline_ms.is_some() && job.end_ms > *deadline_ms).count();
     let figures =
         Figures { moves: run.moves, missed_deadlines, elapsed: began.elapsed(), ..run.monitor.figures(&jobs) };
+    let figures = run.retuning.counted_in(figures);
     Ok(Some(Replay {
         jobs,
         stretches: run.stretches,

@@ -2,10 +2,12 @@
 
 use std::fmt;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use crate::backend::Backend;
 use crate::model::Rules;
 use crate::options::by_name;
+use crate::predict::PastJob;
 use crate::{InputError, Parameters, Policy};
 
 /// The settings of one replay.
@@ -22,17 +24,45 @@ pub struct Options {
     pub defragment: bool,
     /// The cluster's rules. `now_ms` and `defragment` are ignored.
     pub rules: Rules,
-    /// The costs that `swarm` places by, in place of the starting ones.
+    /// The costs that `swarm` places by, in place of the starting ones, until a retuning beats them.
     pub parameters: Option<Parameters>,
+    /// Jobs from before the trace. `swarm` tunes on them before the first job, and the predictor learns from them.
+    pub history: History,
     /// Where the swarm runs.
     pub backend: Backend,
     /// The swarm's seed.
     pub seed: u64,
     /// The size of the swarm.
     pub particles: Option<u32>,
-    /// Its steps for each decision. Zero turns the search off.
+    /// Its steps for each decision. Zero turns the search off, and retuning with it.
     pub steps: Option<u32>,
 }
+
+/// Past jobs, as [`tune`](crate::tune) takes them. A clone shares them.
+#[derive(Debug, Clone, Default)]
+pub struct History(Arc<[PastJob]>);
+
+impl History {
+    /// The jobs.
+    pub fn jobs(&self) -> &[PastJob] {
+        &self.0
+    }
+}
+
+impl From<Vec<PastJob>> for History {
+    fn from(jobs: Vec<PastJob>) -> Self {
+        Self(jobs.into())
+    }
+}
+
+impl PartialEq for History {
+    /// A history equals itself even if one of its times is not a number.
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0) || self.0 == other.0
+    }
+}
+
+impl Eq for History {}
 
 /// A policy over time.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]

@@ -98,6 +98,10 @@ pub struct Figures {
     pub moves: usize,
     /// Jobs that ended after their deadline.
     pub missed_deadlines: usize,
+    /// Times that the swarm tuned its parameters again, on the history or on the jobs so far.
+    pub retunings: usize,
+    /// Those after which it placed by new parameters.
+    pub adopted_retunings: usize,
     /// How long the replay took.
     pub elapsed: Duration,
 }

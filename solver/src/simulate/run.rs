@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 use super::estimates::Estimates;
 use super::monitor::Monitor;
 use super::progress::Progress;
+use super::retuning::Retuning;
 use super::{JobRecord, Options, Stretch};
 use crate::Result;
 use crate::engine::rules::Choice;
@@ -41,7 +42,8 @@ pub(super) struct Run<'a> {
     scheduler: Scheduler<'a>,
     /// A second scheduler, which never starts anything: what it refuses could never run.
     idle: (Scheduler<'a>, Judge<'a>),
-    estimates: Estimates,
+    pub estimates: Estimates,
+    pub retuning: Retuning<'a>,
     live: Vec<Live<'a>>,
     ends: BTreeSet<(i64, usize)>,
     /// When each unit's estimate is next looked at.
@@ -62,6 +64,7 @@ impl<'a> Run<'a> {
         choosers: &'a Choosers<'a>,
         schedulers: [Scheduler<'a>; 2],
         monitor: Monitor,
+        retuning: Retuning<'a>,
         jobs: usize,
     ) -> Self {
         let [scheduler, idle] = schedulers;
@@ -69,6 +72,7 @@ impl<'a> Run<'a> {
             options,
             choosers,
             estimates: Estimates::new(options, scheduler.uses_run_times()),
+            retuning,
             scheduler,
             idle: (idle, Judge::default()),
             live: Vec::new(),
@@ -98,13 +102,14 @@ impl<'a> Run<'a> {
             self.ends.pop_first();
             self.end(id)?;
         }
+        let is_retuned = self.retuning.advance(now_ms, self.scheduler.waiting() > 0)?;
         let known = self.live.len();
         arrivals.iter().try_for_each(|arrival| self.submit(arrival, trace))?;
-        if known.checked_ilog2() != self.live.len().checked_ilog2() {
+        if is_retuned || known.checked_ilog2() != self.live.len().checked_ilog2() {
             self.scheduler.learn(
                 self.choosers,
                 self.seen.iter().map(|(&shape, &workers)| (shape, workers)),
-                self.options.parameters.as_ref(),
+                self.retuning.parameters.as_ref(),
             );
         }
         while let Some(&Reverse((_, id))) = self.reviews.peek().filter(|review| review.0.0 <= now_ms) {
@@ -208,6 +213,9 @@ impl<'a> Run<'a> {
             live.waiting_since_ms = Some(now_ms);
         } else if let Some(since_ms) = live.waiting_since_ms.take() {
             live.record.wait_ms += now_ms - since_ms;
+            if live.record.start_ms.is_none() {
+                self.retuning.started(&live.arrival.jobs, now_ms, self.scheduler.units[id].work_ms);
+            }
             live.record.start_ms.get_or_insert(now_ms);
         }
         self.estimate(id)
@@ -242,6 +250,7 @@ impl<'a> Run<'a> {
         (live.record.end_ms, live.places) = (Some(now_ms), FxHashMap::default());
         let (arrival, record) = (live.arrival, live.record.clone());
         self.close(arrival, record);
+        self.retuning.ended(&arrival.jobs, now_ms, arrival.duration_ms);
         self.estimates.record(arrival, now_ms)
     }
 

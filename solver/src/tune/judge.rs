@@ -4,13 +4,12 @@ use std::time::{Duration, Instant};
 
 use rayon::prelude::*;
 
-use super::history::Past;
 use crate::backend::Backend;
 use crate::engine::fleet::Fleet;
 use crate::model::{Job, Node};
 use crate::predict::{MAX_SECONDS, PastJob, Submission};
 use crate::simulate::{self, Discipline, RunTimes};
-use crate::swarm::churn::{Arrival, Study};
+use crate::swarm::churn::{Arrival, Past, Study};
 use crate::{Parameters, Policy, Result};
 
 const SCENARIOS: usize = 8;

@@ -18,7 +18,6 @@
 //! # Ok::<(), swarmfit_solver::Error>(())
 //! ```
 
-mod history;
 mod judge;
 #[cfg(test)]
 mod tests;
@@ -26,7 +25,6 @@ mod tests;
 use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
-use self::history::History;
 use self::judge::Judge;
 pub use self::judge::{Verdict, Waits};
 use crate::backend::{self, Backend, Processor};
@@ -35,12 +33,13 @@ use crate::engine::shapes::Shapes;
 use crate::model::{Node, Problem};
 use crate::predict::PastJob;
 use crate::solver::Observer;
-use crate::swarm::churn::{Found, Study};
+use crate::swarm::churn::{Found, History, MIN_JOBS, Study};
+#[doc(hidden)]
+pub use crate::swarm::churn::{Retuner, Retuning};
 use crate::swarm::{Budget, Costs};
 use crate::{Parameters, Progress, Result, Search};
 
-/// Fewer jobs than this say nothing of a workload, and fewer than the second say little.
-const MIN_JOBS: usize = 20;
+/// Fewer jobs than this say little of a workload.
 const ENOUGH_JOBS: usize = 200;
 
 /// The settings of a tuning. With neither `steps` nor `time_limit`, it takes 200 steps.

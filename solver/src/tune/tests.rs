@@ -4,7 +4,6 @@ use std::time::Duration;
 use fastrand::Rng;
 
 use super::{Options, Tuner, Tuning};
-use crate::cluster::Settings;
 use crate::model::{Device, GpuRequest, Job, Node};
 use crate::predict::{PastJob, Submission};
 use crate::simulate::{self, RunTimes};
@@ -128,11 +127,6 @@ fn parameters_of_version_2_open_whole_and_no_fill_tunes_them_again() {
     assert_eq!(parameters.to_json(), VERSION_2);
     let negative = VERSION_2.replace("\"outlast_node\":", "\"outlast_node\":-1");
     assert!(Parameters::from_json(&negative).unwrap_err().cause.contains("outlast_node is -1"));
-
-    let retunes = |text| {
-        Settings { parameters: Some(Parameters::from_json(text).unwrap().into()), ..Settings::default() }.retunes()
-    };
-    assert!(retunes(VERSION_1) && !retunes(VERSION_2));
 
     let (problem, options) = (any_problem(1, 20, 100), crate::Options { window: Some(1), ..crate::Options::default() });
     let solution = Solver::new(options).parameters(&parameters).history(&waiting(&problem)).solve(&problem).unwrap();

@@ -193,10 +193,10 @@ impl Parts {
     fn into_state(self) -> Result<State, Error> {
         let Self { version, settings, nodes, jobs, mut contents } = self;
         contents.cluster = Cluster::recover(nodes, jobs, settings)?;
-        contents.cluster.warm_up(crate::clusters::now_ms())?;
-        contents.cluster.view().jobs.iter().for_each(|job| contents.note_arrival(&job.1));
-        if contents.cluster.settings().parameters.is_some() {
-            contents.arrivals_since_tuning = 0;
+        let now_ms = crate::clusters::now_ms();
+        contents.cluster.warm_up(now_ms)?;
+        for (number, booking) in &contents.cluster.view().jobs {
+            crate::clusters::recent_jobs::note_start(&mut contents.retuner, *number, booking, now_ms);
         }
         Ok(State { contents: Some(contents), version, receipt: None })
     }

@@ -76,6 +76,10 @@ pub fn setting(runs: &[Run], options: &Options) -> Vec<String> {
         RunTimes::Requested => "Where a policy uses run times, they were the users' time limits.".into(),
         _ => "Where a policy uses run times, they were predicted from the jobs that had ended.".into(),
     });
+    for Run { label, replay, .. } in runs.iter().filter(|run| run.replay.figures.retunings > 0) {
+        let (all, adopted) = (counted(replay.figures.retunings, "time"), replay.figures.adopted_retunings);
+        lines.push(format!("{label} retuned {all}, and took new parameters {}.", counted(adopted, "time")));
+    }
     if runs.iter().any(|run| run.replay.figures.evictions + run.replay.figures.moves > 0) {
         let [restart, checkpoint] =
             [options.rules.restart_ms, options.rules.checkpoint_ms].map(|ms| duration(ms as f64 / 1e3));
@@ -174,6 +178,8 @@ fn run_as_json(run: &Run) -> Value {
         "evictions": figures.evictions,
         "moves": figures.moves,
         "missed_deadlines": figures.missed_deadlines,
+        "retunings": figures.retunings,
+        "adopted_retunings": figures.adopted_retunings,
         "starving_jobs": starving(run).len(),
         "elapsed_s": figures.elapsed.as_secs_f64(),
         "never_ran": refusals(run).map(refusal).collect::<Vec<_>>(),

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
 use swarmfit_solver::formats::{self, DateOrder, OutputFile, Simulation, Trace, TraceOptions};
+use swarmfit_solver::predict::PastJob;
 use swarmfit_solver::simulate::{Discipline, Options, RunTimes};
 use swarmfit_solver::{InputError, Policy};
 
@@ -25,7 +26,7 @@ use runs::Scenario;
     allow_negative_numbers = true,
     mut_arg("seed", |flag| flag.help("Fixes the replay on every back end")),
     mut_arg("particles", |flag| flag.help("The size of the swarm [default: 12]")),
-    mut_arg("steps", |flag| flag.help("The swarm's steps for each decision; 0 turns the search off [default: 4]"))
+    mut_arg("steps", |flag| flag.help("The swarm's steps for each decision; 0 turns the search and retuning off [default: 4]"))
 )]
 pub struct Args {
     /// The cluster, as CSV, JSON, or the output of kubectl or scontrol
@@ -46,9 +47,12 @@ pub struct Args {
     #[arg(long, value_delimiter = ',', default_value = "swarm",
         help = format!("One policy, or several to compare: {}", names(&Discipline::all())))]
     policy: Vec<Discipline>,
-    /// Parameters from `swarmfit tune`, by which swarm places
+    /// Parameters from `swarmfit tune`, by which swarm places until a retuning beats them
     #[arg(long, value_name = "FILE")]
     params: Option<PathBuf>,
+    /// Jobs from before the trace, which swarm tunes on first and run times are predicted from
+    #[arg(long, value_name = "FILE")]
+    history: Option<PathBuf>,
     /// What the policies are told of run times
     #[arg(long, value_name = "SOURCE", ignore_case = true, default_value = "predicted")]
     run_times: Told,
@@ -86,9 +90,10 @@ enum Told {
 }
 
 pub fn run(args: &Args) -> Result {
-    let options = args.options()?;
+    let mut options = args.options()?;
     let [out, page] = args.outputs()?;
     let scenarios = args.scenarios()?;
+    options.history = args.history(&options)?.into();
     let nodes: Vec<_> = scenarios.iter().flat_map(|scenario| scenario.nodes.iter().cloned()).collect();
     terminal::warn(&options.rules.review(&nodes, scenarios[0].jobs.iter().map(|past| &past.submission.job))?);
     let runs = runs::replay_all(&scenarios, &args.policies(), &options)?;
@@ -140,6 +145,15 @@ impl Args {
         Ok(options)
     }
 
+    fn history(&self, options: &Options) -> Result<Vec<PastJob>> {
+        let Some(path) = &self.history else { return Ok(Vec::new()) };
+        if options.steps == Some(0) || !self.policy.contains(&Discipline::Placing(Policy::Swarm)) {
+            let cause = "nothing is tuned on --history, since only swarm tunes, and not with --steps 0";
+            terminal::warn(&[format!("{cause}; it serves only where run times are predicted")]);
+        }
+        Ok(super::tune::read_history(&self.nodes, path, self.date_order, self.split_large)?.trace.jobs)
+    }
+
     /// Each once, in the order given.
     fn policies(&self) -> Vec<Discipline> {
         let is_first = |&(index, policy): &(usize, &Discipline)| !self.policy[..index].contains(policy);
@@ -150,6 +164,7 @@ impl Args {
     fn outputs(&self) -> Result<[Option<OutputFile>; 2]> {
         let mut taken: Vec<&Path> = vec![&self.nodes, &self.jobs];
         taken.extend(self.params.as_deref());
+        taken.extend(self.history.as_deref());
         taken.extend(self.change.file());
         taken.extend(self.rules.paths());
         let out = self.out.as_deref().map(|path| OutputFile::new(path, &taken)).transpose()?;

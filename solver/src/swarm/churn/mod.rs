@@ -7,8 +7,11 @@ mod bench_case;
 mod centre;
 mod cpu;
 mod gpu;
+mod history;
 mod load;
 mod model;
+mod retuner;
+mod retuning;
 #[cfg(test)]
 mod scalar;
 mod scenario;
@@ -18,6 +21,9 @@ mod space;
 mod tests;
 
 pub(crate) use self::bench_case::Replays;
-pub(crate) use self::model::{MAX_JOBS, Run};
+pub(crate) use self::history::{History, MIN_JOBS, Past};
+pub use self::retuner::Retuner;
+pub use self::retuning::Retuning;
+pub(crate) use self::retuning::STEPS as RETUNING_STEPS;
 pub(crate) use self::scenario::Arrival;
 pub(crate) use self::search::{Found, Study};

@@ -16,12 +16,13 @@ pub(super) const WHOLE: i32 = WHOLE_GPU_MILLI as i32;
 /// The part of a GPU that a job takes on a node that it does not accept: more than any node has.
 pub(super) const REFUSED: i32 = 1 << 16;
 /// The latest jobs of a longer history stand for it. An event has 15 bits for a request.
-pub(crate) const MAX_JOBS: usize = 1 << 15;
+pub(super) const MAX_JOBS: usize = 1 << 15;
 const MAX_ASKS: usize = 4096;
 /// The sample shrinks until a full one runs about this many workers, which bounds a scenario's length.
 const MAX_RUNNING_WORKERS: f64 = 2048.0;
 const MIN_NODES: usize = 4;
 const MAX_GANG_WORKERS: u32 = 1024;
+const TURNOVERS: f64 = 12.0;
 
 /// A job of the history.
 #[derive(Debug, Clone, Copy)]
@@ -98,6 +99,8 @@ pub(super) struct Model {
     pub requests: Vec<Request>,
     /// Those that fit some idle node of the sample.
     pub jobs: Vec<Job>,
+    /// A scenario lasts until the running jobs have turned over this often.
+    pub turnovers: f64,
     /// The part of the fleet's open nodes that is sampled.
     sampled_part: f64,
 }
@@ -134,6 +137,7 @@ impl Model {
             asks: Vec::new(),
             requests: Vec::new(),
             jobs: Vec::new(),
+            turnovers: TURNOVERS,
             sampled_part: nodes as f64 / open.len().max(1) as f64,
             sampled,
         };

@@ -5,8 +5,7 @@ use fastrand::Rng;
 use super::model::Model;
 use crate::engine::lifetime::Lifetime;
 
-/// A scenario lasts until the running jobs have turned over this often, within these numbers of requests.
-const TURNOVERS: f64 = 12.0;
+/// A scenario lasts for the model's turnovers, within these numbers of requests.
 const MIN_REQUESTS: f64 = 4096.0;
 const MAX_REQUESTS: usize = 1 << 15;
 /// A scenario's length in the kernels' unit of time. An expected end then fits in 22 bits.
@@ -74,7 +73,7 @@ pub(super) fn arrivals(model: &Model, rate_per_s: f64, seed: u64) -> Vec<Arrival
     }
     rng.shuffle(&mut arrivals);
 
-    let mut wanted = (TURNOVERS * model.running_requests(rate_per_s)).clamp(MIN_REQUESTS, MAX_REQUESTS as f64);
+    let mut wanted = (model.turnovers * model.running_requests(rate_per_s)).clamp(MIN_REQUESTS, MAX_REQUESTS as f64);
     let (mut deck, mut now_s) = (Vec::from_iter(0..jobs.len()), 0.0);
     for dealt in (0..jobs.len()).cycle() {
         // Dealing each job once before any comes again keeps the mix close to the history's.

@@ -62,7 +62,16 @@ impl<'a> Study<'a> {
         start: &Parameters,
         seed: u64,
     ) -> Option<Self> {
-        let model = Model::new(fleet, &costs.classes.tags, history);
+        Self::of_model(Model::new(fleet, &costs.classes.tags, history), costs, (history, span_s), start, seed)
+    }
+
+    pub(super) fn of_model(
+        model: Model,
+        costs: &'a Costs,
+        (history, span_s): (&[Run], Option<f64>),
+        start: &Parameters,
+        seed: u64,
+    ) -> Option<Self> {
         let full_rate_per_s = Some(model.full_rate_per_s()).filter(|&rate| rate > 0.0)?;
         let (space, stream) = (Space::new(&model, &start.weights(&costs.classes)), Stream::new(seed));
         let sampled_jobs = history.len() as f64 * model.arrivals_part(history);
@@ -85,6 +94,25 @@ impl<'a> Study<'a> {
     /// A scenario that no search sees.
     pub fn unseen_scenario(&self, number: u32) -> Vec<Arrival> {
         scenario::arrivals(&self.model, self.rate_per_s, self.stream.branch(OF_JUDGE).draw(number).into())
+    }
+
+    /// Some of those, as the kernels replay them.
+    pub(super) fn trial(&self, scenarios: u32) -> Vec<Scenario> {
+        let stream = self.stream.branch(OF_JUDGE);
+        let draw = |number| Scenario::draw(&self.model, self.rate_per_s, stream.draw(number).into());
+        (0..scenarios).into_par_iter().map(draw).collect()
+    }
+
+    /// What these parameters drop in each scenario.
+    pub(super) fn losses(&self, parameters: &Parameters, scenarios: &[Scenario]) -> Vec<f64> {
+        let space = Space::new(&self.model, &parameters.weights(&self.costs.classes));
+        let replayer = Replayer::new(&self.model, space.weights(&space.start()));
+        scenarios.par_iter().map(|scenario| replayer.loss(scenario).into()).collect()
+    }
+
+    /// Moves the start of the search. The load stays.
+    pub(super) fn start_from(&mut self, start: &Parameters) {
+        self.space = Space::new(&self.model, &start.weights(&self.costs.classes));
     }
 
     /// More particles can use a steadier judge.

@@ -4,24 +4,27 @@ use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 
+use super::model::{MAX_JOBS, Run};
 use crate::Result;
 use crate::engine::shapes::Shape;
 use crate::model::{Job, validate_demands};
 use crate::predict::{PastJob, Predictor};
-use crate::swarm::churn::{MAX_JOBS, Run};
 
+/// Fewer jobs than this say nothing of a workload.
+pub(crate) const MIN_JOBS: usize = 20;
 /// Only the ratios of run times matter to packing, so this merely gives waits a scale.
-const ASSUMED_MEAN_S: f64 = 3600.0;
+pub(super) const ASSUMED_MEAN_S: f64 = 3600.0;
 /// The predictor's trees are fitted on this first part of the history, if that has the second number of jobs.
 const TRAINING_PART: usize = 4;
 const MIN_TRAINING_JOBS: usize = 256;
 /// What fitting and predicting take for each job, generously.
 const PREDICTING_TIME: Duration = Duration::from_micros(15);
 
-pub(super) struct Past<'a> {
+pub(crate) struct Past<'a> {
     pub job: &'a Job,
-    duration_s: f64,
-    expected_s: Option<f64>,
+    pub duration_s: f64,
+    pub expected_s: Option<f64>,
+    pub time_limit_s: Option<f64>,
 }
 
 impl Past<'_> {
@@ -30,7 +33,7 @@ impl Past<'_> {
     }
 }
 
-pub(super) struct History<'a> {
+pub(crate) struct History<'a> {
     /// The latest ones.
     pub jobs: Vec<Past<'a>>,
     /// The time over which they were submitted.
@@ -74,12 +77,18 @@ impl<'a> History<'a> {
         let rng = &mut Rng::with_seed(seed);
         let past = |(past, expected_s): (&&'a PastJob, _)| Past {
             job: &past.submission.job,
-            duration_s: if has_durations { past.duration_s } else { 1.0 - ASSUMED_MEAN_S * (1.0 - rng.f64()).ln() },
+            duration_s: if has_durations { past.duration_s } else { 1.0 + exponential(rng, ASSUMED_MEAN_S) },
             expected_s,
+            time_limit_s: past.submission.time_limit_s,
         };
         let span_s = jobs.first().zip(jobs.last()).and_then(|(first, last)| Some(submit_s(last)? - submit_s(first)?));
         Ok(Self { jobs: jobs.iter().zip(expected_s).map(past).collect(), span_s: span_s.filter(|_| has_times), notes })
     }
+}
+
+/// A random run time, for a job whose own is not known.
+pub(super) fn exponential(rng: &mut Rng, mean_s: f64) -> f64 {
+    -mean_s * (1.0 - rng.f64()).ln()
 }
 
 /// Each job's expected run time, from the jobs submitted before it.
