@@ -11,8 +11,9 @@ use swarmfit_solver::formats::kubernetes::{GPU_INDICES, Pod};
 use tokio::time::{sleep, timeout, timeout_at};
 
 use super::api::{self, CALL_TIME, Fault};
+use super::background::work_on;
 use super::hami;
-use super::leader::{Leader, work_on};
+use super::leader::Leader;
 use super::ledger::Admission;
 
 /// The scheduler gives a call five seconds unless it is told otherwise.
@@ -23,9 +24,7 @@ const PROGRESS_PAUSE: Duration = Duration::from_millis(25);
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
 const MAX_ATTEMPTS: usize = 3;
 const MAX_NODES_AT_ONCE: usize = 16;
-/// Each bind call in flight holds one of the scheduler's connections, and it keeps only two for reuse.
-pub const MAX_BINDINGS_AT_ONCE: usize = 16;
-const LONGEST_BRAKE: Duration = Duration::from_secs(1);
+const MAX_THROTTLE: Duration = Duration::from_secs(1);
 
 impl Leader {
     /// Answers a bind call. The work goes on in a task of its own, which a caller that leaves does not cut short.
@@ -36,7 +35,7 @@ impl Leader {
     /// Slows the scheduler to the API server's pace. It filters faster than pods can be bound, and the bind calls
     /// that piled up would each need a new connection, and then time out.
     pub async fn let_bindings_catch_up(&self) {
-        let _ = timeout(LONGEST_BRAKE, self.binding_slots.acquire()).await;
+        let _ = timeout(MAX_THROTTLE, self.binding_slots.acquire()).await;
     }
 
     async fn answer_bind(self: Arc<Self>, uid: String, node: String) -> Result<(), String> {
@@ -133,7 +132,7 @@ impl Leader {
         if !hami::has_decision(pod) {
             return self.send(pod).await;
         }
-        let turn = timeout_at(lock_deadline.into(), self.turns.take(&pod.spec.node_name)).await;
+        let turn = timeout_at(lock_deadline.into(), self.node_queues.take(&pod.spec.node_name)).await;
         let _turn = turn.map_err(|_| "other pods are waiting for the node's lock".to_owned())?;
         self.await_lock(pod, true, lock_deadline).await?;
         let outcome = self.send(pod).await;

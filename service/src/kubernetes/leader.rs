@@ -11,16 +11,15 @@ use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use super::api::{self, Api, Fault};
-use super::bind::MAX_BINDINGS_AT_ONCE;
-use super::hami::Turns;
-use super::lease::Fence;
+use super::background::{TICK, keep_tuning, work_on};
+use super::fence::Fence;
 use super::ledger::Ledger;
 use super::metrics::Metrics;
+use super::node_queues::NodeQueues;
 use super::watch::Watches;
-use crate::http;
 
-pub const TICK: Duration = Duration::from_millis(500);
-const TUNING_PAUSE: Duration = Duration::from_secs(30);
+/// Each bind call in flight holds one of the scheduler's connections, and it keeps only two for reuse.
+const MAX_BINDINGS_AT_ONCE: usize = 16;
 /// Any change to a waiting pod makes the scheduler try it again.
 const WOKEN: &str = "swarmfit.io/woken";
 
@@ -37,31 +36,11 @@ pub struct Leader {
     pub fence: Fence,
     pub metrics: Metrics,
     pub ledger: Arc<Mutex<Ledger>>,
-    pub turns: Turns,
+    pub node_queues: NodeQueues,
     pub binding_slots: Semaphore,
     /// Why the ledger is not the whole truth, if it is not.
     gap: parking_lot::Mutex<Option<String>>,
     pub ended: CancellationToken,
-}
-
-/// Runs work that may plan, and so take a while, off the threads that move bytes.
-pub async fn work_on<S: Send + 'static, T: Send + 'static>(
-    shared: &Arc<Mutex<S>>,
-    work: impl FnOnce(&mut S) -> T + Send + 'static,
-) -> Result<T, String> {
-    let mut state = Arc::clone(shared).lock_owned().await;
-    tokio::task::spawn_blocking(move || work(&mut state)).await.map_err(|_| "planning failed".into())
-}
-
-/// Tunes the parameters on the latest pods, for ever. No call waits for it.
-pub async fn keep_tuning<S>(shared: &Mutex<S>, ledger: fn(&mut S) -> &mut Ledger) {
-    loop {
-        sleep(TUNING_PAUSE).await;
-        let Some(lesson) = ledger(&mut *shared.lock().await).lesson() else { continue };
-        if let Ok(Some(parameters)) = tokio::task::spawn_blocking(|| http::on_own_threads(|| lesson.learn())).await {
-            ledger(&mut *shared.lock().await).set_parameters(parameters);
-        }
-    }
 }
 
 impl Leader {
@@ -72,7 +51,7 @@ impl Leader {
         let leader = Arc::new(Self {
             ledger: Arc::new(Mutex::new(Ledger::new(Some(scheduler_name), gang_timeout))),
             gap: watches.gap().into(),
-            turns: Turns::default(),
+            node_queues: NodeQueues::default(),
             binding_slots: Semaphore::new(MAX_BINDINGS_AT_ONCE),
             ended: CancellationToken::new(),
             api,

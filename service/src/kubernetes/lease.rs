@@ -5,58 +5,16 @@ use std::time::{Duration, Instant};
 
 use axum::http::Method;
 use axum::http::uri::Authority;
-use parking_lot::{Mutex, RwLock};
+use parking_lot::RwLock;
 use serde_json::{Value, json};
 
-use super::api::{self, CALL_TIME, Fault};
+use super::api::{self, Fault};
+use super::fence::{Fence, LEASE_TIME};
 use super::leader::{Leader, Settings};
 use crate::http::{Condition, Context};
 
-/// The others take over once they have seen no renewal for this long.
-const LEASE_TIME: Duration = Duration::from_secs(10);
-/// For clocks that run at different rates, and for a write's way to the API server.
-const MARGIN: Duration = Duration::from_secs(1);
-const ROUND_PAUSE: Duration = Duration::from_secs(1);
+const RETRY_PERIOD: Duration = Duration::from_secs(1);
 const ADDRESS: &str = "swarmfit.io/address";
-
-/// Lets a leader begin a write only if that must end before any successor can start.
-pub struct Fence(Mutex<Times>);
-
-struct Times {
-    lease_ends: Instant,
-    writes_end: Instant,
-}
-
-impl Fence {
-    /// For a Lease whose write was begun at this time.
-    fn new(written: Instant) -> Self {
-        Self(Mutex::new(Times { lease_ends: written + LEASE_TIME, writes_end: written }))
-    }
-
-    pub fn is_open(&self, now: Instant) -> bool {
-        now + CALL_TIME + MARGIN <= self.0.lock().lease_ends
-    }
-
-    pub fn permit(&self, now: Instant) -> Result<(), Fault> {
-        let mut times = self.0.lock();
-        if now + CALL_TIME + MARGIN > times.lease_ends {
-            return Err(Fault::unanswered("this replica's Lease has not been renewed"));
-        }
-        times.writes_end = now + CALL_TIME;
-        Ok(())
-    }
-
-    fn renew(&self, written: Instant) {
-        self.0.lock().lease_ends = written + LEASE_TIME;
-    }
-
-    /// Tells when the last write will have ended.
-    fn close(&self, now: Instant) -> Instant {
-        let mut times = self.0.lock();
-        times.lease_ends = now;
-        times.writes_end
-    }
-}
 
 #[derive(Clone)]
 pub enum Role {
@@ -76,7 +34,7 @@ pub struct Election {
 }
 
 /// Another replica's Lease, and when it was first seen so.
-struct Sighting {
+struct ObservedLease {
     version: Value,
     ends: Instant,
 }
@@ -115,9 +73,9 @@ impl Election {
     }
 
     async fn run(self: Arc<Self>, readiness: Condition) {
-        let (mut sighting, mut last_error) = (None, None);
+        let (mut observed, mut last_error) = (None, None);
         loop {
-            let error = self.round(&mut sighting).await.err().map(|fault| fault.to_string());
+            let error = self.round(&mut observed).await.err().map(|fault| fault.to_string());
             if let Some(error) = error.as_ref().filter(|_| error != last_error) {
                 tracing::warn!(error, "the Lease cannot be read or written");
             }
@@ -127,19 +85,19 @@ impl Election {
             };
             obstacle.map_or_else(|| readiness.set_ready(), |obstacle| readiness.set_unready(obstacle));
             last_error = error;
-            let next_round = Instant::now() + ROUND_PAUSE;
-            let takeover = sighting.as_ref().map(|seen| seen.ends).filter(|ends| *ends > Instant::now());
+            let next_round = Instant::now() + RETRY_PERIOD;
+            let takeover = observed.as_ref().map(|seen| seen.ends).filter(|ends| *ends > Instant::now());
             tokio::time::sleep_until(takeover.unwrap_or(next_round).min(next_round).into()).await;
         }
     }
 
-    async fn round(&self, sighting: &mut Option<Sighting>) -> Result<(), Fault> {
+    async fn round(&self, observed: &mut Option<ObservedLease>) -> Result<(), Fault> {
         let lease: Value = self.settings.api.get(&self.path()).await?.unwrap_or_default();
         let holder = lease["spec"]["holderIdentity"].as_str().unwrap_or_default();
         if holder != self.identity {
             let address = lease["metadata"]["annotations"][ADDRESS].as_str().filter(|_| !holder.is_empty());
             self.follow(address.map(str::to_owned));
-            if !is_vacant(&lease, sighting, Instant::now()) {
+            if !is_vacant(&lease, observed, Instant::now()) {
                 return Ok(());
             }
         }
@@ -148,7 +106,7 @@ impl Election {
             Err(fault) if fault.status == Some(409) => return Ok(()),
             outcome => outcome?,
         }
-        *sighting = None;
+        *observed = None;
         match self.role() {
             Role::Leading(leader) => leader.fence.renew(began),
             Role::Following(_) => {
@@ -201,23 +159,24 @@ impl Election {
 }
 
 /// A Lease that was deleted under its holder is not vacant until that holder's time is up.
-fn is_vacant(lease: &Value, sighting: &mut Option<Sighting>, now: Instant) -> bool {
+fn is_vacant(lease: &Value, observed: &mut Option<ObservedLease>, now: Instant) -> bool {
     let (version, spec) = (&lease["metadata"]["resourceVersion"], &lease["spec"]);
     let is_held = spec["holderIdentity"].as_str().is_some_and(|holder| !holder.is_empty());
     let was_handed_on = !is_held && !spec["renewTime"].is_null();
-    if was_handed_on || (!is_held && sighting.is_none()) {
+    if was_handed_on || (!is_held && observed.is_none()) {
         return true;
     }
-    if sighting.as_ref().is_none_or(|seen| seen.version != *version) {
+    if observed.as_ref().is_none_or(|seen| seen.version != *version) {
         let stated = spec["leaseDurationSeconds"].as_u64().map_or(LEASE_TIME, Duration::from_secs);
-        *sighting = Some(Sighting { version: version.clone(), ends: now + stated.max(LEASE_TIME) });
+        *observed = Some(ObservedLease { version: version.clone(), ends: now + stated.max(LEASE_TIME) });
     }
-    sighting.as_ref().is_some_and(|seen| seen.ends <= now)
+    observed.as_ref().is_some_and(|seen| seen.ends <= now)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::kubernetes::api::CALL_TIME;
 
     fn lease(version: &str, holder: &str) -> Value {
         json!({"metadata": {"resourceVersion": version}, "spec": {"holderIdentity": holder, "renewTime": "then"}})
@@ -225,11 +184,11 @@ mod tests {
 
     #[test]
     fn the_last_write_ends_before_a_successor_can_start() {
-        let (written, mut sighting) = (Instant::now(), None);
+        let (written, mut observed) = (Instant::now(), None);
         let fence = Fence::new(written);
         let at = |tenths: u32| written + Duration::from_millis(100) * tenths;
         let last_write = (0..200).map(at).filter(|&now| fence.permit(now).is_ok()).last().unwrap();
-        let takeover = (0..200).map(at).find(|&now| is_vacant(&lease("1", "a"), &mut sighting, now)).unwrap();
+        let takeover = (0..200).map(at).find(|&now| is_vacant(&lease("1", "a"), &mut observed, now)).unwrap();
         assert!(last_write + CALL_TIME < takeover);
         assert_eq!(fence.close(last_write), last_write + CALL_TIME);
         assert!(fence.permit(last_write).is_err());
@@ -237,11 +196,11 @@ mod tests {
 
     #[test]
     fn a_lease_is_vacant_when_handed_on_but_not_when_renewed_or_deleted() {
-        let (now, mut sighting) = (Instant::now(), None);
-        assert!(is_vacant(&Value::Null, &mut sighting, now));
-        assert!(!is_vacant(&lease("1", "a"), &mut sighting, now));
-        assert!(!is_vacant(&lease("2", "a"), &mut sighting, now + LEASE_TIME));
-        assert!(!is_vacant(&Value::Null, &mut sighting, now + LEASE_TIME * 2));
-        assert!(is_vacant(&lease("3", ""), &mut sighting, now + LEASE_TIME * 2));
+        let (now, mut observed) = (Instant::now(), None);
+        assert!(is_vacant(&Value::Null, &mut observed, now));
+        assert!(!is_vacant(&lease("1", "a"), &mut observed, now));
+        assert!(!is_vacant(&lease("2", "a"), &mut observed, now + LEASE_TIME));
+        assert!(!is_vacant(&Value::Null, &mut observed, now + LEASE_TIME * 2));
+        assert!(is_vacant(&lease("3", ""), &mut observed, now + LEASE_TIME * 2));
     }
 }

@@ -1,14 +1,18 @@
 //! Kubernetes: a kube-scheduler extender that runs as several replicas, and a shadow that only watches.
 
 mod api;
+mod background;
 mod bind;
 mod evict;
+mod fence;
 mod forward;
 mod hami;
 mod leader;
 mod lease;
 mod ledger;
 mod metrics;
+mod node_lock;
+mod node_queues;
 pub mod openapi;
 mod protocol;
 mod routes;

@@ -9,8 +9,9 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::Response;
 use axum::routing::post;
 
+use super::background::work_on;
 use super::forward::{FORWARDED, Forwarder};
-use super::leader::{Leader, work_on};
+use super::leader::Leader;
 use super::lease::{Election, Role};
 use super::ledger::{Verdict, wants_gpus};
 use super::protocol::{self, Bind, Offer};

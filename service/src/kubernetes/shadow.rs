@@ -13,7 +13,7 @@ use tokio::sync::Mutex;
 use utoipa::ToSchema;
 
 use super::api::Api;
-use super::leader::{TICK, keep_tuning, work_on};
+use super::background::{TICK, keep_tuning, work_on};
 use super::ledger::{Ledger, Uid, Usage, wants_gpus};
 use super::watch::{Change, Update, Watches};
 use crate::http::{Condition, Context, Problem};
@@ -135,7 +135,7 @@ impl Shadow {
     }
 
     fn place(&mut self) {
-        self.own.bind_in_thought(Instant::now());
+        self.own.assume_bindings(Instant::now());
         for uid in &self.latest {
             let Some(choice) = self.choice(uid) else { continue };
             let nodes = |choice: &Choice| (choice.real_node.clone(), choice.swarmfit_node.clone());

@@ -24,7 +24,7 @@ use super::ledger::{Budget, Ledger};
 /// A watch is renewed this often, so a connection that died in silence is noticed soon after.
 const WATCH_SECONDS: u32 = 30;
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
-const LONGEST_PAUSE: Duration = Duration::from_secs(4);
+const MAX_PAUSE: Duration = Duration::from_secs(4);
 const MAX_QUEUED_CHANGES: usize = 1024;
 
 #[derive(Clone)]
@@ -142,7 +142,7 @@ async fn follow<K: Watched>(client: Client, config: watcher::Config, changes: Se
         tracing::warn!(kind = K::NAME, error, "the watch is lost");
         let _ = changes.send(Change::Lost(K::NAME)).await;
         tokio::time::sleep(pause).await;
-        pause = LONGEST_PAUSE.min(pause * 2);
+        pause = MAX_PAUSE.min(pause * 2);
     }
 }
 

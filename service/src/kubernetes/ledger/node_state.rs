@@ -8,19 +8,18 @@ use swarmfit_solver::formats::kubernetes::{GPU_INDICES, HAMI_ALLOCATED, Node, Po
 use swarmfit_solver::model::{self, Device, Job, Outcome, Problem, Running};
 use swarmfit_solver::{Options, Policy, Solution, Solver};
 
-use super::Uid;
-use super::round::without_terms;
+use super::pods::{Uid, without_terms};
 use crate::kubernetes::hami;
 
 #[derive(Default)]
-pub struct Site {
+pub struct NodeState {
     machine: Option<Machine>,
     pods: BTreeMap<Uid, Arc<Pod>>,
     /// Each as it will be once it is bound.
     held: BTreeMap<Uid, Arc<Pod>>,
     jobs: OnceCell<Vec<Job>>,
     /// Something that was not planned has taken room, so the holds may no longer fit.
-    pub is_disturbed: bool,
+    pub needs_recheck: bool,
 }
 
 struct Machine {
@@ -31,7 +30,7 @@ struct Machine {
     cards: Option<Vec<Device>>,
 }
 
-impl Site {
+impl NodeState {
     pub fn node(&self) -> Option<&Node> {
         self.machine.as_ref().map(|machine| &*machine.node)
     }
@@ -61,7 +60,7 @@ impl Site {
         let is_same = pair.is_some_and(|(old, new)| old.hardware == new.hardware && old.cards == new.cards);
         if !is_same {
             self.jobs.take();
-            self.is_disturbed = true;
+            self.needs_recheck = true;
         }
         self.machine = machine;
         is_same
@@ -116,7 +115,7 @@ impl Site {
     /// All that is taken or held here. The pods with no GPU are one job, since a node may have a hundred.
     pub fn jobs(&self) -> &[Job] {
         self.jobs.get_or_init(|| {
-            let mut jobs: Vec<Job> = self.seat(|_| true).into_iter().map(without_terms).collect();
+            let mut jobs: Vec<Job> = self.running_jobs(|_| true).into_iter().map(without_terms).collect();
             let mut rest = Job::new("", 0, 0);
             for job in jobs.extract_if(.., |job| job.gpus.count == 0) {
                 rest.cpu_milli = rest.cpu_milli.saturating_add(job.cpu_milli).min(model::limits::MAX_CPU_MILLI);
@@ -129,13 +128,13 @@ impl Site {
     }
 
     /// The bound and holding pods that count, as running jobs named by their pods' keys.
-    pub fn seat(&self, counts: impl Fn(&Pod) -> bool) -> Vec<Job> {
+    pub fn running_jobs(&self, counts: impl Fn(&Pod) -> bool) -> Vec<Job> {
         let pods = self.pods().chain(self.held()).map(|pod| &**pod).filter(|pod| counts(pod));
         self.node().map(|node| node.seat(pods)).unwrap_or_default()
     }
 
     /// Whether the pods that count fit together.
-    pub fn carries(&self, counts: impl Fn(&Pod) -> bool) -> bool {
+    pub fn has_room_for(&self, counts: impl Fn(&Pod) -> bool) -> bool {
         self.solve(counts, None).is_some_and(|solution| solution.warnings.is_empty())
     }
 
@@ -148,7 +147,7 @@ impl Site {
     }
 
     fn solve(&self, counts: impl Fn(&Pod) -> bool, waiting: Option<Job>) -> Option<Solution> {
-        let jobs = self.seat(counts).into_iter().chain(waiting).enumerate().map(|(number, mut job)| {
+        let jobs = self.running_jobs(counts).into_iter().chain(waiting).enumerate().map(|(number, mut job)| {
             job.name = number.to_string();
             without_terms(job)
         });

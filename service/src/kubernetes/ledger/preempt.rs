@@ -4,27 +4,19 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use kube::core::{Selector, SelectorExt};
+use kube::core::SelectorExt;
 use swarmfit_solver::formats::kubernetes::Pod;
 use swarmfit_solver::model::Job;
 
-use super::gangs::Unit;
-use super::plan::untuned;
-use super::round::{Place, Question, Round, accepted_models, models_of};
-use super::{Ledger, Stage, Uid};
+use super::gangs::Gang;
+use super::pods::Uid;
+use super::problem::{FilterCall, Place, ProblemBuilder, accepted_models, models_of, without_search};
+use super::state::{Budget, Ledger, Stage};
 
 /// How long a pod counts as leaving after its eviction was asked for, or after its grace period has ended.
-const LEAVING_TIME: Duration = Duration::from_secs(30);
+const TERMINATION_TIME: Duration = Duration::from_secs(30);
 /// Each attempt spares the victims that the one before took beyond a budget.
 const MAX_ATTEMPTS: usize = 8;
-
-/// A PodDisruptionBudget.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Budget {
-    pub namespace: String,
-    pub selector: Selector,
-    pub disruptions_allowed: usize,
-}
 
 #[derive(Debug)]
 pub struct Evictions {
@@ -45,13 +37,13 @@ impl Ledger {
         if self.budgets.get(&key) != budget.as_ref() {
             self.budgets.remove(&key);
             self.budgets.extend(budget.map(|budget| (key, budget)));
-            self.stir();
+            self.request_replan();
         }
     }
 
     pub fn replace_budgets(&mut self, budgets: impl IntoIterator<Item = (String, Budget)>) {
         self.budgets = budgets.into_iter().collect();
-        self.stir();
+        self.request_replan();
     }
 
     /// Takes a preempt call. It accepts one of the proposals, or evicts by a plan of its own, or neither.
@@ -63,33 +55,35 @@ impl Ledger {
     ) -> (Option<Proposal>, Option<Evictions>) {
         let uid = &pod.metadata.uid;
         let was_parked = self.waiting.get(uid).is_some_and(|waiting| waiting.is_parked);
-        if self.hear_of(pod, now).is_err() || self.stage(uid).is_some_and(|stage| stage != Stage::Planned) {
+        if self.observe(pod, now).is_err() || self.stage(uid).is_some_and(|stage| stage != Stage::Planned) {
             was_parked.then(|| self.park(uid));
             return (None, None);
         }
         self.park(uid);
-        if self.holds.contains_key(uid) || self.plan_floor.is_some_and(|(floor, _)| floor < pod.spec.priority) {
+        if self.holds.contains_key(uid)
+            || self.plan_min_priority.is_some_and(|(min_priority, _)| min_priority < pod.spec.priority)
+        {
             self.drop_plan();
         }
         let highest = |victims: &[Uid]| victims.iter().filter_map(|uid| Some(self.bound.get(uid)?.spec.priority)).max();
         proposals.sort_by_cached_key(|proposal| (highest(&proposal.victims), proposal.victims.len()));
-        let is_single = self.unit_of(pod).is_ok_and(|unit| unit.gang.is_none());
+        let is_single = self.gang_of(pod).is_ok_and(|gang| gang.name.is_none());
         let accepted = proposals.iter().enumerate().filter(|_| is_single).find_map(|(position, proposal)| {
             Some((position, Place { node: proposal.node.clone(), gpu_indices: self.gpus_after(pod, proposal)? }))
         });
         if let Some((position, place)) = accepted {
             let proposal = proposals.swap_remove(position);
-            self.evicted.extend(proposal.victims.iter().map(|uid| (uid.clone(), now + LEAVING_TIME)));
-            self.hold(pod, &place, Stage::Awaiting, None, now);
+            self.evicted.extend(proposal.victims.iter().map(|uid| (uid.clone(), now + TERMINATION_TIME)));
+            self.hold(pod, &place, Stage::Nominated, None, now);
             return (Some(proposal), None);
         }
         let candidates = proposals.iter().map(|proposal| proposal.node.as_str()).collect();
-        (None, self.make_room(Question { pod, candidates: &candidates }, now))
+        (None, self.make_room(FilterCall { pod, candidates: &candidates }, now))
     }
 
     /// The API server refused one victim, and these were not evicted.
     pub fn eviction_failed(&mut self, for_uid: &str, refused: &str, staying: &[Arc<Pod>], now: Instant) {
-        self.spared.insert(refused.into(), now + LEAVING_TIME);
+        self.protected.insert(refused.into(), now + TERMINATION_TIME);
         for pod in staying {
             self.evicted.remove(&pod.metadata.uid);
         }
@@ -100,34 +94,36 @@ impl Ledger {
     }
 
     /// Holds room that pods of lower priority must first give up, and says which pods those are.
-    pub(super) fn make_room(&mut self, question: Question, now: Instant) -> Option<Evictions> {
-        let pod = question.pod;
-        let unit = self.unit_of(pod).ok().filter(|unit| unit.has(&pod.metadata.uid))?;
-        let is_free = unit.pods.iter().all(|pod| !self.holds.contains_key(&pod.metadata.uid));
-        let gpu_sites = self.sites.values().filter(|site| site.has_gpus());
-        let lower: Vec<&Arc<Pod>> =
-            gpu_sites.flat_map(|site| site.pods()).filter(|other| other.spec.priority < unit.priority()).collect();
+    pub(super) fn make_room(&mut self, call: FilterCall, now: Instant) -> Option<Evictions> {
+        let pod = call.pod;
+        let gang = self.gang_of(pod).ok().filter(|gang| gang.has(&pod.metadata.uid))?;
+        let is_free = gang.pods.iter().all(|pod| !self.holds.contains_key(&pod.metadata.uid));
+        let gpu_nodes = self.nodes.values().filter(|node_state| node_state.has_gpus());
+        let lower: Vec<&Arc<Pod>> = gpu_nodes
+            .flat_map(|node_state| node_state.pods())
+            .filter(|other| other.spec.priority < gang.priority())
+            .collect();
         if lower.is_empty() || !is_free || pod.spec.preemption_policy == "Never" {
             return None;
         }
         let is_protected = |pod: &&Arc<Pod>| !self.beyond_budgets(std::slice::from_ref(*pod)).is_empty();
-        let mut spared: HashSet<Uid> =
+        let mut protected: HashSet<Uid> =
             lower.into_iter().filter(is_protected).map(|pod| pod.metadata.uid.clone()).collect();
         let mut found = None;
         for _ in 0..MAX_ATTEMPTS {
-            let Some((places, victims)) = self.find_victims(&unit, question, &spared) else { break };
+            let Some((places, victims)) = self.find_victims(&gang, call, &protected) else { break };
             let beyond = self.beyond_budgets(&victims);
             if beyond.is_empty() {
                 found = Some((places, victims));
                 break;
             }
-            spared.extend(beyond);
+            protected.extend(beyond);
         }
-        self.waiting.get_mut(&pod.metadata.uid)?.awaits_budget = found.is_none() && !spared.is_empty();
+        self.waiting.get_mut(&pod.metadata.uid)?.awaits_budget = found.is_none() && !protected.is_empty();
         let (places, victims) = found?;
-        self.evicted.extend(victims.iter().map(|victim| (victim.metadata.uid.clone(), now + LEAVING_TIME)));
-        for (member, place) in unit.pods.iter().zip(&places) {
-            self.hold(member, place, Stage::Awaiting, unit.gang.clone(), now);
+        self.evicted.extend(victims.iter().map(|victim| (victim.metadata.uid.clone(), now + TERMINATION_TIME)));
+        for (member, place) in gang.pods.iter().zip(&places) {
+            self.hold(member, place, Stage::Nominated, gang.name.clone(), now);
         }
         (!victims.is_empty()).then(|| Evictions { for_pod: Arc::clone(pod), victims })
     }
@@ -142,10 +138,16 @@ impl Ledger {
     }
 
     /// Makes an awaited hold firm once its room is free, and gives it up if that will not happen.
-    pub(super) fn inherit(&mut self, uid: &str, node: &str, is_candidate: bool, now: Instant) -> Result<(), String> {
-        let counts = |pod: &Pod| pod.metadata.uid == uid || self.stage(&pod.metadata.uid) != Some(Stage::Awaiting);
-        let is_free = self.sites.get(node).is_some_and(|site| site.carries(counts));
-        if !(is_free && is_candidate) && self.has_leavers(node) {
+    pub(super) fn confirm_nomination(
+        &mut self,
+        uid: &str,
+        node: &str,
+        is_candidate: bool,
+        now: Instant,
+    ) -> Result<(), String> {
+        let counts = |pod: &Pod| pod.metadata.uid == uid || self.stage(&pod.metadata.uid) != Some(Stage::Nominated);
+        let is_free = self.nodes.get(node).is_some_and(|node_state| node_state.has_room_for(counts));
+        if !(is_free && is_candidate) && self.has_terminating_pods(node) {
             return Err(self.eviction_note(uid).unwrap_or_default());
         }
         match self.holds.get_mut(uid).filter(|_| is_free) {
@@ -155,79 +157,83 @@ impl Ledger {
         Ok(())
     }
 
-    pub(super) fn has_leavers(&self, node: &str) -> bool {
-        self.sites.get(node).is_some_and(|site| site.pods().any(|pod| self.is_leaving(pod)))
+    pub(super) fn has_terminating_pods(&self, node: &str) -> bool {
+        self.nodes.get(node).is_some_and(|node_state| node_state.pods().any(|pod| self.is_terminating(pod)))
     }
 
     /// A pod that is stuck in deletion is not waited for.
-    fn is_leaving(&self, pod: &Pod) -> bool {
+    fn is_terminating(&self, pod: &Pod) -> bool {
         let overdue_ms = |due_ms: i64| jiff::Timestamp::now().as_millisecond().saturating_sub(due_ms);
         self.evicted.contains_key(&pod.metadata.uid)
-            || pod.metadata.deletion_timestamp.is_some_and(|due| overdue_ms(due.ms) < LEAVING_TIME.as_millis() as i64)
+            || pod
+                .metadata
+                .deletion_timestamp
+                .is_some_and(|due| overdue_ms(due.ms) < TERMINATION_TIME.as_millis() as i64)
     }
 
     /// The pod's GPUs if the proposal is carried out, provided that it may be and that it helps.
     fn gpus_after(&self, pod: &Pod, proposal: &Proposal) -> Option<Vec<u32>> {
-        let site = self.sites.get(&proposal.node).filter(|site| site.admits(pod))?;
+        let node_state = self.nodes.get(&proposal.node).filter(|node_state| node_state.admits(pod))?;
         let victims: Vec<Arc<Pod>> = proposal.victims.iter().filter_map(|uid| self.bound.get(uid).cloned()).collect();
         let splits_gang = victims.iter().any(|victim| victim.gang().is_some());
         if proposal.budget_violations > 0 || splits_gang || !self.beyond_budgets(&victims).is_empty() {
             return None;
         }
         let mut job = pod.to_job();
-        job.models = accepted_models(pod, &models_of([site]));
-        site.gpus_for(job, |other| {
-            !self.is_leaving(other) && !victims.iter().any(|v| v.metadata.uid == other.metadata.uid)
+        job.models = accepted_models(pod, &models_of([node_state]));
+        node_state.gpus_for(job, |other| {
+            !self.is_terminating(other) && !victims.iter().any(|v| v.metadata.uid == other.metadata.uid)
         })
     }
 
     /// Solves for the cluster as it will be once the pods that are leaving have left.
     fn find_victims(
         &self,
-        unit: &Unit,
-        question: Question,
-        spared: &HashSet<Uid>,
+        gang: &Gang,
+        call: FilterCall,
+        protected: &HashSet<Uid>,
     ) -> Option<(Vec<Place>, Vec<Arc<Pod>>)> {
-        let mut round = Round::new(&self.sites, Some(question));
+        let mut builder = ProblemBuilder::new(&self.nodes, Some(call));
         let (mut owners, mut gang_terms) = (Vec::new(), HashMap::new());
-        for site in round.sites.clone() {
-            let pods: HashMap<String, &Arc<Pod>> = site.pods().map(|pod| (pod.key(), pod)).collect();
-            for mut job in site.seat(|pod| !self.is_leaving(pod)) {
-                let owner = pods.get(&job.name).copied().filter(|pod| !self.is_leaving(pod));
+        for node_state in builder.nodes.clone() {
+            let pods: HashMap<String, &Arc<Pod>> = node_state.pods().map(|pod| (pod.key(), pod)).collect();
+            for mut job in node_state.running_jobs(|pod| !self.is_terminating(pod)) {
+                let owner = pods.get(&job.name).copied().filter(|pod| !self.is_terminating(pod));
                 let gang = owner.and_then(|pod| pod.gang()).map(|gang| gang.name);
                 let (priority, may_go) = match &gang {
-                    Some(gang) => *gang_terms.entry(gang.clone()).or_insert_with(|| self.gang_terms(gang, spared)),
+                    Some(gang) => *gang_terms.entry(gang.clone()).or_insert_with(|| self.gang_terms(gang, protected)),
                     None => (
                         job.terms().priority,
-                        job.terms().preemptible && owner.is_some_and(|pod| self.may_go(pod, spared)),
+                        job.terms().preemptible && owner.is_some_and(|pod| self.may_go(pod, protected)),
                     ),
                 };
                 set_terms(&mut job, priority, may_go, gang.map(|gang| format!("running {gang}")));
-                round.add_running(job);
+                builder.add_running(job);
                 owners.push(owner);
             }
         }
-        for pod in &unit.pods {
-            set_terms(round.add_waiting(pod), unit.priority(), true, unit.gang.clone());
+        for pod in &gang.pods {
+            set_terms(builder.add_waiting(pod), gang.priority(), true, gang.name.clone());
         }
-        let mut options = untuned();
+        let mut options = without_search();
         options.rules.preempt = true;
-        let answer = round.solve(options, self.parameters.as_ref()).ok()?;
+        let answer = builder.solve(options, self.parameters.as_ref()).ok()?;
         let places = answer.places.into_iter().collect::<Result<_, _>>().ok()?;
         Some((places, answer.evicted.into_iter().filter_map(|position| owners[position].cloned()).collect()))
     }
 
     /// A running gang goes whole, so it has its highest priority, and stays if any of its pods must.
-    fn gang_terms(&self, gang: &str, spared: &HashSet<Uid>) -> (i32, bool) {
-        let members = || self.members(gang).filter(|pod| !pod.spec.node_name.is_empty() && !self.is_leaving(pod));
+    fn gang_terms(&self, gang: &str, protected: &HashSet<Uid>) -> (i32, bool) {
+        let members = || self.members(gang).filter(|pod| !pod.spec.node_name.is_empty() && !self.is_terminating(pod));
         let is_binding = self.members(gang).any(|pod| self.stage(&pod.metadata.uid).is_some_and(Stage::is_final));
-        let may_go = !is_binding && members().all(|pod| self.may_go(pod, spared) && pod.to_job().terms().preemptible);
+        let may_go =
+            !is_binding && members().all(|pod| self.may_go(pod, protected) && pod.to_job().terms().preemptible);
         (members().map(|pod| pod.spec.priority).max().unwrap_or(0), may_go)
     }
 
-    fn may_go(&self, pod: &Pod, spared: &HashSet<Uid>) -> bool {
+    fn may_go(&self, pod: &Pod, protected: &HashSet<Uid>) -> bool {
         let uid = &pod.metadata.uid;
-        pod.metadata.deletion_timestamp.is_none() && !spared.contains(uid) && !self.spared.contains_key(uid)
+        pod.metadata.deletion_timestamp.is_none() && !protected.contains(uid) && !self.protected.contains_key(uid)
     }
 
     /// The victims that their budgets have no room for. The API server never evicts a pod that is under two.

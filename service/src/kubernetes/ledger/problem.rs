@@ -3,11 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
+use swarmfit_solver::backend::Backend;
 use swarmfit_solver::formats::kubernetes::Pod;
 use swarmfit_solver::model::{Job, Node, Outcome, Problem, Reason};
 use swarmfit_solver::{Options, Parameters, Solver};
 
-use super::Site;
+use super::node_state::NodeState;
+use super::pods::without_terms;
 use crate::kubernetes::hami;
 
 /// A node has a label for each set of rules that it meets, and the solver limits labels.
@@ -15,16 +17,16 @@ const MAX_RULE_SETS: usize = 512;
 
 /// The pod that the scheduler asks about, and the nodes that pass the scheduler's own rules for it.
 #[derive(Clone, Copy)]
-pub struct Question<'a> {
+pub struct FilterCall<'a> {
     pub pod: &'a Arc<Pod>,
     pub candidates: &'a HashSet<&'a str>,
 }
 
-pub struct Round<'a> {
-    pub sites: Vec<&'a Site>,
-    nodes: Vec<Node>,
+pub struct ProblemBuilder<'a> {
+    pub nodes: Vec<&'a NodeState>,
+    hardware: Vec<Node>,
     models: BTreeSet<&'a str>,
-    question: Option<Question<'a>>,
+    call: Option<FilterCall<'a>>,
     /// A pod with each set of rules, and the label of the nodes that admit it, unless all do.
     rule_sets: Vec<(&'a Pod, Option<String>)>,
     running: Vec<Job>,
@@ -44,9 +46,11 @@ pub struct Place {
     pub gpu_indices: Vec<u32>,
 }
 
-pub fn without_terms(mut job: Job) -> Job {
-    job.terms = None;
-    job
+/// Places with the parameters at hand.
+pub fn without_search() -> Options {
+    let mut options = Options::default();
+    (options.backend, options.steps) = (Backend::Cpu, Some(0));
+    options
 }
 
 /// The models that a pod accepts among these; empty if it accepts them all.
@@ -59,20 +63,20 @@ pub fn accepted_models(pod: &Pod, present: &BTreeSet<&str>) -> Vec<String> {
     }
 }
 
-pub fn models_of<'a>(sites: impl IntoIterator<Item = &'a Site>) -> BTreeSet<&'a str> {
-    let devices = sites.into_iter().filter_map(Site::hardware).flat_map(|hardware| &hardware.devices);
+pub fn models_of<'a>(nodes: impl IntoIterator<Item = &'a NodeState>) -> BTreeSet<&'a str> {
+    let devices = nodes.into_iter().filter_map(NodeState::hardware).flat_map(|hardware| &hardware.devices);
     devices.map(|device| device.model.as_str()).collect()
 }
 
-impl<'a> Round<'a> {
+impl<'a> ProblemBuilder<'a> {
     /// With no jobs yet.
-    pub fn new(sites: &'a BTreeMap<String, Site>, question: Option<Question<'a>>) -> Self {
-        let sites: Vec<&Site> = sites.values().filter(|site| site.has_gpus()).collect();
+    pub fn new(nodes: &'a BTreeMap<String, NodeState>, call: Option<FilterCall<'a>>) -> Self {
+        let nodes: Vec<&NodeState> = nodes.values().filter(|node_state| node_state.has_gpus()).collect();
         Self {
-            nodes: sites.iter().filter_map(|site| site.hardware().cloned()).collect(),
-            models: models_of(sites.iter().copied()),
-            sites,
-            question,
+            hardware: nodes.iter().filter_map(|node_state| node_state.hardware().cloned()).collect(),
+            models: models_of(nodes.iter().copied()),
+            nodes,
+            call,
             rule_sets: Vec::new(),
             running: Vec::new(),
             waiting: Vec::new(),
@@ -81,8 +85,8 @@ impl<'a> Round<'a> {
 
     /// Adds everything that is taken or held.
     pub fn occupied(mut self) -> Self {
-        for site in self.sites.clone() {
-            site.jobs().iter().for_each(|job| self.add_running(job.clone()));
+        for node_state in self.nodes.clone() {
+            node_state.jobs().iter().for_each(|job| self.add_running(job.clone()));
         }
         self
     }
@@ -105,9 +109,9 @@ impl<'a> Round<'a> {
     }
 
     pub fn solve(self, options: Options, parameters: Option<&Parameters>) -> swarmfit_solver::Result<Answer> {
-        let Self { nodes, mut running, waiting, .. } = self;
+        let Self { hardware, mut running, waiting, .. } = self;
         running.extend(waiting);
-        let problem = Problem::new(nodes, running)?;
+        let problem = Problem::new(hardware, running)?;
         let solver = Solver::new(options);
         let solver = if let Some(parameters) = parameters { solver.parameters(parameters) } else { solver };
         let solution = solver.solve(&problem)?;
@@ -127,8 +131,10 @@ impl<'a> Round<'a> {
     }
 
     fn label_for(&mut self, pod: &'a Pod) -> Option<String> {
-        if let Some(question) = self.question.filter(|question| question.pod.metadata.uid == pod.metadata.uid) {
-            return self.label("candidate".into(), |name, site| question.candidates.contains(name) && site.admits(pod));
+        if let Some(call) = self.call.filter(|call| call.pod.metadata.uid == pod.metadata.uid) {
+            return self.label("candidate".into(), |name, node_state| {
+                call.candidates.contains(name) && node_state.admits(pod)
+            });
         }
         if let Some((_, label)) = self.rule_sets.iter().find(|(other, _)| have_same_rules(pod, other)) {
             return label.clone();
@@ -136,19 +142,19 @@ impl<'a> Round<'a> {
         if self.rule_sets.len() == MAX_RULE_SETS {
             return Some("unplanned".into());
         }
-        let label = self.label(format!("rules-{}", self.rule_sets.len()), |_, site| site.admits(pod));
+        let label = self.label(format!("rules-{}", self.rule_sets.len()), |_, node_state| node_state.admits(pod));
         self.rule_sets.push((pod, label.clone()));
         label
     }
 
     /// Labels the nodes that pass a test, unless all do.
-    fn label(&mut self, label: String, passes: impl Fn(&str, &Site) -> bool) -> Option<String> {
+    fn label(&mut self, label: String, passes: impl Fn(&str, &NodeState) -> bool) -> Option<String> {
         let passed: Vec<bool> =
-            self.nodes.iter().zip(&self.sites).map(|(node, site)| passes(&node.name, site)).collect();
+            self.hardware.iter().zip(&self.nodes).map(|(node, node_state)| passes(&node.name, node_state)).collect();
         if !passed.contains(&false) {
             return None;
         }
-        for (node, _) in self.nodes.iter_mut().zip(passed).filter(|(_, passed)| *passed) {
+        for (node, _) in self.hardware.iter_mut().zip(passed).filter(|(_, passed)| *passed) {
             node.labels.insert(label.clone(), String::new());
         }
         Some(label)

@@ -10,71 +10,71 @@ fn nodes(count: usize) -> impl Iterator<Item = Node> {
 
 #[test]
 fn nobody_binds_until_all_exist_and_all_are_ready() {
-    let mut stand = Stand::new(nodes(3));
-    stand.add(members("g", 3, 0..2));
-    assert_eq!(stand.refusal("g0"), "gang ns/g has 2 of its 3 pods");
-    stand.add(members("g", 3, 2..3));
-    assert_eq!(stand.wait(Duration::ZERO), ["g0"]);
-    assert_eq!(["g2", "g0", "g1"].map(|name| stand.schedule(name).len()), [0, 0, 3]);
+    let mut harness = Harness::new(nodes(3));
+    harness.add(members("g", 3, 0..2));
+    assert_eq!(harness.refusal("g0"), "gang ns/g has 2 of its 3 pods");
+    harness.add(members("g", 3, 2..3));
+    assert_eq!(harness.wait(Duration::ZERO), ["g0"]);
+    assert_eq!(["g2", "g0", "g1"].map(|name| harness.schedule(name).len()), [0, 0, 3]);
 }
 
 #[test]
 fn two_gangs_that_each_need_everything_do_not_deadlock() {
-    let mut stand = Stand::new(nodes(4));
-    stand.add((0..4).flat_map(|number| ["a", "b"].map(|gang| members(gang, 4, number..number + 1))).flatten());
+    let mut harness = Harness::new(nodes(4));
+    harness.add((0..4).flat_map(|number| ["a", "b"].map(|gang| members(gang, 4, number..number + 1))).flatten());
     for number in 0..4 {
-        stand.refusal(&format!("b{number}"));
-        stand.schedule(&format!("a{number}"));
+        harness.refusal(&format!("b{number}"));
+        harness.schedule(&format!("a{number}"));
     }
-    assert_eq!((stand.ledger.bound.len(), stand.ledger.holds.len()), (4, 0));
+    assert_eq!((harness.ledger.bound.len(), harness.ledger.holds.len()), (4, 0));
 }
 
 #[test]
 fn a_gang_that_times_out_or_loses_a_pod_holds_nothing() {
-    let mut stand = Stand::new(nodes(2));
-    stand.add(members("g", 2, 0..2));
-    stand.schedule("g0");
-    stand.wait(GANG_TIMEOUT);
-    assert!(stand.ledger.holds.is_empty() && stand.refusal("g0").contains("gave up its room"));
-    assert_eq!(stand.wait(GANG_TIMEOUT), ["g0"]);
-    stand.schedule("g0");
-    stand.ledger.remove_pod("g1");
-    assert!(stand.ledger.holds.is_empty());
+    let mut harness = Harness::new(nodes(2));
+    harness.add(members("g", 2, 0..2));
+    harness.schedule("g0");
+    harness.wait(GANG_TIMEOUT);
+    assert!(harness.ledger.holds.is_empty() && harness.refusal("g0").contains("gave up its room"));
+    assert_eq!(harness.wait(GANG_TIMEOUT), ["g0"]);
+    harness.schedule("g0");
+    harness.ledger.remove_pod("g1");
+    assert!(harness.ledger.holds.is_empty());
 }
 
 #[test]
 fn a_new_leader_finishes_a_half_bound_gang_first() {
-    let mut stand = Stand::new(nodes(2));
+    let mut harness = Harness::new(nodes(2));
     let [begun, rest] = <[Pod; 2]>::try_from(members("g", 2, 0..2)).unwrap();
     let mut rival = ranked(9, whole("rival", 8));
     rival.spec.preemption_policy = "Never".into();
-    stand.ledger.replace_pods([on("n0", begun), rival, rest].map(Arc::new).into());
-    stand.refusal("rival");
-    assert_eq!(stand.schedule("g1").len(), 1);
+    harness.ledger.replace_pods([on("n0", begun), rival, rest].map(Arc::new).into());
+    harness.refusal("rival");
+    assert_eq!(harness.schedule("g1").len(), 1);
 }
 
 #[test]
 fn a_launcher_only_has_to_exist_and_pods_beyond_the_size_follow_alone() {
-    let mut stand = Stand::new(nodes(3));
-    stand.add([in_gang("g", 3, pod_with("launcher", json!({"cpu": "1"})))]);
-    stand.add(members("g", 3, 0..3));
-    assert!(stand.refusal("g2").contains("go first"));
-    assert_eq!(["g0", "g1", "g2"].map(|name| stand.schedule(name).len()), [0, 2, 1]);
+    let mut harness = Harness::new(nodes(3));
+    harness.add([in_gang("g", 3, pod_with("launcher", json!({"cpu": "1"})))]);
+    harness.add(members("g", 3, 0..3));
+    assert!(harness.refusal("g2").contains("go first"));
+    assert_eq!(["g0", "g1", "g2"].map(|name| harness.schedule(name).len()), [0, 2, 1]);
 }
 
 #[test]
 fn one_pod_moves_when_the_scheduler_rules_out_its_node() {
-    let mut stand = Stand::new(nodes(2));
-    stand.add(["x", "y"].map(|name| in_gang("apart", 2, whole(name, 1))));
-    let other = if stand.ask("x").unwrap() == "n0" { "n1" } else { "n0" };
-    stand.schedule("x");
-    assert_eq!(stand.ask_among("y", &[other]).unwrap(), other);
-    assert_eq!(stand.schedule("y").len(), 2);
+    let mut harness = Harness::new(nodes(2));
+    harness.add(["x", "y"].map(|name| in_gang("apart", 2, whole(name, 1))));
+    let other = if harness.ask("x").unwrap() == "n0" { "n1" } else { "n0" };
+    harness.schedule("x");
+    assert_eq!(harness.ask_among("y", &[other]).unwrap(), other);
+    assert_eq!(harness.schedule("y").len(), 2);
 }
 
 #[test]
 fn a_gang_with_no_size_is_told_so() {
-    let mut stand = Stand::new(nodes(1));
-    stand.add([in_gang("g", 0, whole("p", 1))]);
-    assert!(stand.refusal("p").contains(GANG_SIZE));
+    let mut harness = Harness::new(nodes(1));
+    harness.add([in_gang("g", 0, whole("p", 1))]);
+    assert!(harness.refusal("p").contains(GANG_SIZE));
 }

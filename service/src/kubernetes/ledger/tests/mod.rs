@@ -1,9 +1,11 @@
 //! The ledger, with the test as scheduler, API server and clock.
 
+mod agreement;
 mod gangs;
 mod planning;
 mod preemption;
 mod random;
+mod tuning;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -16,7 +18,7 @@ use super::{Admission, Evictions, Ledger, Verdict};
 const CARD_MIB: u32 = 16_000;
 const GANG_TIMEOUT: Duration = Duration::from_secs(20);
 
-struct Stand {
+struct Harness {
     ledger: Ledger,
     nodes: Vec<String>,
     now: Instant,
@@ -67,7 +69,7 @@ fn in_gang(gang: &str, size: usize, mut pod: Pod) -> Pod {
     pod
 }
 
-impl Stand {
+impl Harness {
     fn new(nodes: impl IntoIterator<Item = Node>) -> Self {
         let nodes: Vec<Arc<Node>> = nodes.into_iter().map(Arc::new).collect();
         let names = nodes.iter().map(|node| node.metadata.name.clone()).collect();

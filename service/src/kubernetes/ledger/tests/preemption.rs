@@ -1,7 +1,7 @@
 use super::super::{Budget, Proposal};
 use super::*;
 
-impl Stand {
+impl Harness {
     #[track_caller]
     fn victims(&mut self, name: &str) -> Vec<String> {
         let evictions = self.ask(name).unwrap_err().1;
@@ -24,88 +24,88 @@ impl Stand {
 
 #[test]
 fn room_that_evictions_free_bit_by_bit_is_kept_for_the_urgent_pod() {
-    let mut stand = Stand::new([hami_node("a", 1)]);
-    stand.run([part("x", 50), part("y", 50)]);
-    stand.add([ranked(9, part("urgent", 80))]);
-    assert_eq!(stand.victims("urgent"), ["x", "y"]);
-    stand.ledger.remove_pod("x");
-    stand.add([part("x-again", 50)]);
-    stand.refusal("x-again");
-    assert_eq!(stand.refusal("urgent"), "waiting for pods to leave a");
-    stand.ledger.remove_pod("y");
-    assert_eq!(stand.wait(Duration::ZERO), ["urgent"]);
-    stand.schedule("urgent");
+    let mut harness = Harness::new([hami_node("a", 1)]);
+    harness.run([part("x", 50), part("y", 50)]);
+    harness.add([ranked(9, part("urgent", 80))]);
+    assert_eq!(harness.victims("urgent"), ["x", "y"]);
+    harness.ledger.remove_pod("x");
+    harness.add([part("x-again", 50)]);
+    harness.refusal("x-again");
+    assert_eq!(harness.refusal("urgent"), "waiting for pods to leave a");
+    harness.ledger.remove_pod("y");
+    assert_eq!(harness.wait(Duration::ZERO), ["urgent"]);
+    harness.schedule("urgent");
 }
 
 #[test]
 fn nobody_is_evicted_in_vain_or_for_a_pod_that_never_preempts() {
-    let mut stand = Stand::new([node("a", 8)]);
-    stand.run([ranked(9, whole("high", 6)), whole("low", 2)]);
+    let mut harness = Harness::new([node("a", 8)]);
+    harness.run([ranked(9, whole("high", 6)), whole("low", 2)]);
     let mut polite = ranked(9, whole("polite", 2));
     polite.spec.preemption_policy = "Never".into();
-    stand.add([ranked(9, whole("wide", 8)), polite, whole("equal", 2)]);
+    harness.add([ranked(9, whole("wide", 8)), polite, whole("equal", 2)]);
     for name in ["wide", "polite", "equal"] {
-        stand.refusal(name);
+        harness.refusal(name);
     }
 }
 
 #[test]
 fn two_urgent_pods_share_one_victims_room() {
-    let mut stand = Stand::new([hami_node("a", 2)]);
-    stand.run([whole("x", 1), whole("y", 1)]);
-    stand.add(["first", "second"].map(|name| ranked(9, part(name, 50))));
-    assert_eq!(["first", "second"].map(|name| stand.victims(name).len()), [1, 0]);
+    let mut harness = Harness::new([hami_node("a", 2)]);
+    harness.run([whole("x", 1), whole("y", 1)]);
+    harness.add(["first", "second"].map(|name| ranked(9, part(name, 50))));
+    assert_eq!(["first", "second"].map(|name| harness.victims(name).len()), [1, 0]);
 }
 
 #[test]
 fn a_budget_counts_all_of_an_evictions_victims() {
-    let mut stand = Stand::new([hami_node("a", 1)]);
-    stand.run([part("x", 50), part("y", 50)]);
-    stand.add([ranked(9, whole("urgent", 1))]);
-    stand.allow(1);
-    assert!(stand.refusal("urgent").contains("PodDisruptionBudget"));
-    stand.allow(2);
-    assert_eq!(stand.wait(Duration::ZERO), ["urgent"]);
-    assert_eq!(stand.victims("urgent"), ["x", "y"]);
+    let mut harness = Harness::new([hami_node("a", 1)]);
+    harness.run([part("x", 50), part("y", 50)]);
+    harness.add([ranked(9, whole("urgent", 1))]);
+    harness.allow(1);
+    assert!(harness.refusal("urgent").contains("PodDisruptionBudget"));
+    harness.allow(2);
+    assert_eq!(harness.wait(Duration::ZERO), ["urgent"]);
+    assert_eq!(harness.victims("urgent"), ["x", "y"]);
 }
 
 #[test]
 fn a_refused_eviction_is_tried_on_another_pod() {
-    let mut stand = Stand::new([hami_node("a", 2)]);
-    stand.run([whole("x", 1), whole("y", 1)]);
-    stand.add([ranked(9, whole("urgent", 1))]);
-    let refused = stand.victims("urgent").remove(0);
-    let staying = [Arc::clone(stand.ledger.pod(&refused).unwrap())];
-    stand.ledger.eviction_failed("urgent", &refused, &staying, stand.now);
-    assert_eq!(stand.wait(Duration::ZERO), ["urgent"]);
-    assert_eq!(stand.victims("urgent"), [if refused == "x" { "y" } else { "x" }]);
+    let mut harness = Harness::new([hami_node("a", 2)]);
+    harness.run([whole("x", 1), whole("y", 1)]);
+    harness.add([ranked(9, whole("urgent", 1))]);
+    let refused = harness.victims("urgent").remove(0);
+    let staying = [Arc::clone(harness.ledger.pod(&refused).unwrap())];
+    harness.ledger.eviction_failed("urgent", &refused, &staying, harness.now);
+    assert_eq!(harness.wait(Duration::ZERO), ["urgent"]);
+    assert_eq!(harness.victims("urgent"), [if refused == "x" { "y" } else { "x" }]);
 }
 
 #[test]
 fn the_schedulers_proposal_is_taken_only_if_it_frees_enough_within_budget() {
-    let mut stand = Stand::new([hami_node("a", 1)]);
-    stand.run([part("x", 30), part("y", 70)]);
-    stand.add([ranked(9, part("urgent", 60))]);
-    let pod = Arc::clone(stand.ledger.pod("urgent").unwrap());
+    let mut harness = Harness::new([hami_node("a", 1)]);
+    harness.run([part("x", 30), part("y", 70)]);
+    harness.add([ranked(9, part("urgent", 60))]);
+    let pod = Arc::clone(harness.ledger.pod("urgent").unwrap());
     let proposal = |victim: &str, budget_violations| Proposal {
         node: "a".into(),
         victims: vec![victim.into()],
         budget_violations,
     };
     let (accepted, _) =
-        stand.ledger.preempt(&pod, vec![proposal("x", 0), proposal("y", 1), proposal("y", 0)], stand.now);
+        harness.ledger.preempt(&pod, vec![proposal("x", 0), proposal("y", 1), proposal("y", 0)], harness.now);
     assert!(accepted.is_some_and(|accepted| accepted.victims == ["y"] && accepted.budget_violations == 0));
 }
 
 #[test]
 fn a_gang_evicts_for_all_its_pods_or_not_at_all() {
-    let mut stand = Stand::new([node("a", 8), node("b", 8)]);
-    stand.run([whole("x", 8), whole("y", 8)]);
-    stand.add((0..3).map(|number| ranked(9, in_gang("huge", 3, whole(&format!("huge{number}"), 8)))));
-    stand.refusal("huge0");
-    stand.add((0..2).map(|number| ranked(9, in_gang("g", 2, whole(&format!("g{number}"), 8)))));
-    assert_eq!(stand.victims("g0").len(), 2);
-    stand.refusal("g1");
-    ["x", "y"].iter().for_each(|name| stand.ledger.remove_pod(name));
-    assert_eq!(["g0", "g1"].map(|name| stand.schedule(name).len()), [0, 2]);
+    let mut harness = Harness::new([node("a", 8), node("b", 8)]);
+    harness.run([whole("x", 8), whole("y", 8)]);
+    harness.add((0..3).map(|number| ranked(9, in_gang("huge", 3, whole(&format!("huge{number}"), 8)))));
+    harness.refusal("huge0");
+    harness.add((0..2).map(|number| ranked(9, in_gang("g", 2, whole(&format!("g{number}"), 8)))));
+    assert_eq!(harness.victims("g0").len(), 2);
+    harness.refusal("g1");
+    ["x", "y"].iter().for_each(|name| harness.ledger.remove_pod(name));
+    assert_eq!(["g0", "g1"].map(|name| harness.schedule(name).len()), [0, 2]);
 }

@@ -27,8 +27,8 @@ fn audit<'a>(pods: impl Iterator<Item = &'a Arc<Pod>>, seed: u64) {
 fn no_order_of_events_overbooks_a_gpu_or_leaves_anything_behind() {
     let mut bindings = 0;
     for seed in 0..20 {
-        let (mut random, mut stand) =
-            (fastrand::Rng::with_seed(seed), Stand::new([hami_node("a", 2), hami_node("b", 3)]));
+        let (mut random, mut harness) =
+            (fastrand::Rng::with_seed(seed), Harness::new([hami_node("a", 2), hami_node("b", 3)]));
         // What the API server has, and the Bindings on their way to it.
         let (mut truth, mut sent): (BTreeMap<String, Arc<Pod>>, Vec<Arc<Pod>>) = Default::default();
         for number in 0..300 {
@@ -37,11 +37,11 @@ fn no_order_of_events_overbooks_a_gpu_or_leaves_anything_behind() {
                 (0..3, _) | (_, None) => {
                     let pod = Arc::new(random_pod(&mut random, number));
                     truth.insert(pod.metadata.uid.clone(), Arc::clone(&pod));
-                    stand.ledger.set_pod(pod);
+                    harness.ledger.set_pod(pod);
                 }
-                (3..8, Some(pod)) if pod.is_waiting() => match stand.ask(&pod.metadata.uid) {
+                (3..8, Some(pod)) if pod.is_waiting() => match harness.ask(&pod.metadata.uid) {
                     Ok(node) if random.u8(0..4) > 0 => {
-                        if let Admission::Go(pods) = stand.ledger.admit(&pod.metadata.uid, &node, stand.now) {
+                        if let Admission::Go(pods) = harness.ledger.admit(&pod.metadata.uid, &node, harness.now) {
                             sent.extend(pods);
                         }
                     }
@@ -49,25 +49,25 @@ fn no_order_of_events_overbooks_a_gpu_or_leaves_anything_behind() {
                 },
                 (8 | 9, Some(pod)) => {
                     truth.remove(&pod.metadata.uid);
-                    stand.ledger.remove_pod(&pod.metadata.uid);
+                    harness.ledger.remove_pod(&pod.metadata.uid);
                 }
-                (10, _) => drop(stand.wait(Duration::from_secs(random.u64(0..15)))),
-                (11, _) => stand.ledger.replace_pods(truth.values().cloned().collect()),
+                (10, _) => drop(harness.wait(Duration::from_secs(random.u64(0..15)))),
+                (11, _) => harness.ledger.replace_pods(truth.values().cloned().collect()),
                 _ => {}
             }
             if let Some(pod) = sent.pop_if(|_| random.bool()) {
                 let lands = truth.contains_key(&pod.metadata.uid) && random.u8(0..8) > 0;
-                stand.ledger.finish(&pod.metadata.uid, lands);
+                harness.ledger.finish(&pod.metadata.uid, lands);
                 bindings += usize::from(lands);
                 truth.extend(lands.then(|| (pod.metadata.uid.clone(), pod)));
             }
             audit(truth.values(), seed);
         }
-        stand.ledger.replace_pods(Vec::new());
-        stand.wait(GANG_TIMEOUT * 2);
-        let Ledger { sites, holds, gangs, resting, evicted, refusals, .. } = &stand.ledger;
-        assert_eq!(holds.len() + gangs.len() + resting.len() + evicted.len() + refusals.len(), 0, "seed {seed}");
-        assert!(sites.values().all(|site| site.jobs().is_empty()), "seed {seed}");
+        harness.ledger.replace_pods(Vec::new());
+        harness.wait(GANG_TIMEOUT * 2);
+        let Ledger { nodes, holds, gangs, gang_backoffs, evicted, refusals, .. } = &harness.ledger;
+        assert_eq!(holds.len() + gangs.len() + gang_backoffs.len() + evicted.len() + refusals.len(), 0, "seed {seed}");
+        assert!(nodes.values().all(|node_state| node_state.jobs().is_empty()), "seed {seed}");
     }
     assert!(bindings > 100, "{bindings}");
 }
