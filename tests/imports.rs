@@ -5,6 +5,22 @@ use std::path::Path;
 
 use crate::support::CHECKOUT;
 
+/// The solver's modules by layer. Each may import from its own layer and those before it.
+const LAYERS: [&[&str]; 12] = [
+    &["base"],
+    &["model"],
+    &["check"],
+    &["backend"],
+    &["options"],
+    &["predict", "hilbert", "interference", "staircase", "starvation"],
+    &["state"],
+    &["constraints", "scoring"],
+    &["scheduler"],
+    &["swarm"],
+    &["solver", "query", "matcher", "simulate", "advise", "cluster", "tune", "option_set", "bench", "measure"],
+    &["formats"],
+];
+
 /// A path from the crate's root, such as `["http", "gate"]`.
 type ModulePath = Vec<String>;
 
@@ -12,6 +28,8 @@ type ModulePath = Vec<String>;
 struct Import {
     name: String,
     path: ModulePath,
+    /// A released path may lead to any layer.
+    is_public: bool,
 }
 
 /// The imports of each file of a crate, apart from its tests.
@@ -50,7 +68,7 @@ impl Crate {
             while !tree.contains(';') {
                 tree.push_str(lines.next().unwrap());
             }
-            imports.extend(leaves(tree.split(';').next().unwrap()).iter().map(|leaf| Import::new(module, leaf)));
+            imports.extend(leaves(tree.split(';').next().unwrap()).iter().map(|leaf| Import::new(module, leaf, line.starts_with("pub use"))));
         }
         self.0.insert(module.into(), imports);
     }
@@ -67,7 +85,7 @@ impl Crate {
 
     /// The files that a file imports from, apart from its own ancestors and descendants.
     fn imported_by<'a>(&'a self, file: &'a ModulePath) -> impl Iterator<Item = &'a ModulePath> {
-        let files = self.0[file].iter().map(|import| self.file_of(&import.path));
+        let files = self.0[file].iter().filter(|import| !import.is_public).map(|import| self.file_of(&import.path));
         files.filter(|other| !other.starts_with(file) && !file.starts_with(other))
     }
 
@@ -92,7 +110,7 @@ impl Crate {
 
 impl Import {
     /// `leaf` is such as `super::gate::Turn as Slot`.
-    fn new(module: &[String], leaf: &str) -> Self {
+    fn new(module: &[String], leaf: &str, is_public: bool) -> Self {
         let (leaf, alias) = leaf.split_once(" as ").map_or((leaf, None), |(leaf, alias)| (leaf, Some(alias)));
         let mut path = module.to_vec();
         for segment in leaf.split("::") {
@@ -103,7 +121,7 @@ impl Import {
                 name => path.push(name.into()),
             }
         }
-        Self { name: alias.or(path.last().map(String::as_str)).unwrap_or_default().into(), path }
+        Self { name: alias.or(path.last().map(String::as_str)).unwrap_or_default().into(), path, is_public }
     }
 }
 
@@ -122,6 +140,21 @@ fn leaves(tree: &str) -> Vec<String> {
         }
     }
     leaves
+}
+
+#[test]
+fn each_layer_imports_only_from_those_before_it_and_none_from_the_checker() {
+    let solver = Crate::read("solver/src");
+    let layer = |file: &ModulePath| {
+        LAYERS.iter().position(|layer| layer.contains(&&*file[0])).unwrap_or_else(|| panic!("{file:?} has no layer"))
+    };
+    let is_wrong = |(file, other): &(&ModulePath, &ModulePath)| {
+        layer(other) > layer(file) || other[0] == "check" && !["check", "formats", "bench"].contains(&&*file[0])
+    };
+    let files = solver.0.keys().filter(|file| !file.is_empty());
+    let imports = files.flat_map(|file| solver.imported_by(file).map(move |other| (file, other)));
+    let wrong = imports.filter(is_wrong).map(|(file, other)| format!("{} uses {}", file.join("::"), other.join("::")));
+    assert_eq!(BTreeSet::from_iter(wrong), BTreeSet::new());
 }
 
 #[test]

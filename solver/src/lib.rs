@@ -69,6 +69,7 @@ mod matcher;
 #[doc(hidden)]
 pub mod measure;
 pub mod model;
+mod option_set;
 mod options;
 pub mod predict;
 pub mod query;

@@ -226,7 +226,7 @@ impl Handle {
         if edits.len() == 0 && version == state.version {
             return Ok(());
         }
-        contents.follow(&edits);
+        contents.follow(&edits, now_ms());
         let change = Change {
             name: self.name.clone(),
             state: Arc::clone(&self.state),

@@ -14,6 +14,7 @@ mod log;
 mod metrics;
 mod predictor_state;
 mod receipt;
+mod recent_jobs;
 mod registry;
 mod routes;
 mod state;

@@ -53,7 +53,7 @@ pub fn run(args: &Args) -> Result {
     if !overrides.set.given.contains_key("max_moves") {
         overrides.set.solver.rules.max_moves = DEFAULT_MAX_MOVES;
     }
-    let options = overrides.finish(Consumer::Advise)?.solver;
+    let options = overrides.finish(Consumer::Advise)?;
     let [nodes, jobs] = args.files.paths();
     let advice = advise::advise(nodes, jobs, options, args.move_any)?;
     terminal::warn(&advice.warnings);

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 use swarmfit_solver::Parameters;
-use swarmfit_solver::formats::{self, Consumer, OutputFile, Simulation};
+use swarmfit_solver::formats::{Consumer, OutputFile, Simulation};
 use swarmfit_solver::tune::{Options, Tuner, Tuning, Verdict, Waits};
 
 use super::flags::policy_file::PolicyFileFlag;
@@ -52,7 +52,7 @@ pub fn run(args: &Args) -> Result {
     let started = Instant::now();
     let (mut options, start) = args.options()?;
     let out = args.output()?;
-    let input = args.input()?;
+    let input = args.trace.read_history(&args.nodes.path, &args.history)?;
     // Letting go of the input takes no longer than reading it did.
     options.time_limit = options.time_limit.map(|limit| limit.saturating_sub(2 * started.elapsed()));
 
@@ -88,14 +88,6 @@ impl Args {
         let out = OutputFile::new(&self.out, &Vec::from_iter(inputs))?;
         printing::require_one_output([&out], self.json, "--out and --json")?;
         Ok(out)
-    }
-
-    fn input(&self) -> Result<Simulation> {
-        let loaded = formats::read_tuning(&self.nodes.path, &self.history, &self.trace.dates.options())?;
-        terminal::warn(&loaded.warnings);
-        let mut input = loaded.value;
-        self.trace.split(&mut input.trace, &input.nodes);
-        Ok(input)
     }
 }
 

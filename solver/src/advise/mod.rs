@@ -12,7 +12,8 @@ pub use self::stranded::{Barred, Cause, Gpus, Stranded};
 pub use crate::formats::advice::advise;
 use crate::model::{Job, Outcome, Problem, Reason};
 use crate::solver::CUT_SHORT;
-use crate::{Options, Result, Solver};
+use crate::option_set::OptionSet;
+use crate::{Result, Solver};
 
 /// The report. GPUs are counted in fractions, each by the fuller of its compute and its memory.
 #[derive(Debug, Serialize)]
@@ -42,7 +43,8 @@ pub struct Waiting {
 /// Reports on a snapshot, and adds to its warnings. The options place its queue, and their rules bound the moves.
 ///
 /// With `moves_any`, every GPU job that may be evicted counts as movable.
-pub fn report(problem: Problem, mut options: Options, moves_any: bool, warnings: &mut Vec<String>) -> Result<Advice> {
+pub fn report(problem: Problem, options: OptionSet, moves_any: bool, warnings: &mut Vec<String>) -> Result<Advice> {
+    let OptionSet { solver: mut options, parameters, .. } = options;
     let (nodes, mut jobs) = problem.into_lists();
     for job in jobs.iter_mut().filter(|job| moves_any && job.gpus.count > 0 && job.terms().preemptible) {
         job.terms_mut().movable = true;
@@ -51,7 +53,7 @@ pub fn report(problem: Problem, mut options: Options, moves_any: bool, warnings:
     let (movable_jobs, problem) = (jobs.iter().filter(is_movable).count(), Problem::new(nodes, jobs)?);
     (options.rules.preempt, options.rules.preempt_equal, options.rules.defragment) = (false, false, None);
     let of_moves = options.time_limit.filter(|_| movable_jobs > 0).unwrap_or_default() / 2;
-    let solver = Solver::new(options);
+    let solver = parameters.iter().fold(Solver::new(options), |solver, parameters| solver.parameters(parameters));
     solver.watched(|budget, deadline| {
         let (mut scheduler, solution) = solver.schedule(&problem, budget.keeping_back(of_moves), deadline)?;
         warnings.extend(solution.warnings);

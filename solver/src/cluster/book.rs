@@ -61,7 +61,7 @@ impl Cluster {
         }
         let (time_limit, before) = (budget.time_limit.unwrap_or(Duration::MAX), self.ledger.last_number());
         let budget = Budget { time_limit: Some(time_limit.min(REPAIR_TIME_LIMIT)), ..budget };
-        let mut batch = Batch::new(self.settings(), &proposal.search.jobs, mode, now_ms);
+        let mut batch = Batch::new(self.settings(), &proposal.search.jobs, &proposal.search.disruption, mode, now_ms);
         self.atomically(|cluster| {
             let jobs_left = if is_void {
                 proposal.search.into_jobs()

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::value::RawValue;
 
-use crate::formats::OptionSet;
+use crate::option_set::OptionSet;
 use crate::{Options, Parameters, Policy};
 
 /// How a cluster places jobs.
@@ -25,9 +25,8 @@ pub struct Settings {
 }
 
 impl Settings {
-    /// Whether the swarm should follow the arrivals. It fills an idle cluster, which would spoil what `tune` found.
+    /// Whether the swarm should follow the arrivals.
     pub fn retunes(&self) -> bool {
-        let is_tuned_on_departures = self.parameters.as_deref().is_some_and(Parameters::expect_departures);
-        self.options.policy == Policy::Swarm && self.options.steps != Some(0) && !is_tuned_on_departures
+        self.options.policy == Policy::Swarm && self.options.steps != Some(0)
     }
 }

@@ -1,21 +1,22 @@
 //! Advice on a snapshot's files, and its plan as Slurm's commands. They are only ever printed.
 
 use std::borrow::Cow;
-
 use std::path::Path;
 
 use super::files::Loaded;
 use super::imported::{Scheduler, Snapshot, read_snapshot};
 use super::slurm::PART_MARK;
 use crate::advise::{Advice, Packing, Start, report};
-use crate::{Options, Result};
+use crate::Result;
+use crate::option_set::OptionSet;
 
 /// Reads a snapshot and reports on it. The options place its queue, and their rules bound the moves.
 ///
 /// With `moves_any`, every GPU job that may be evicted counts as movable.
-pub fn advise(nodes: &Path, jobs: &Path, options: Options, moves_any: bool) -> Result<Loaded<Advice>> {
-    options.validate()?;
+pub fn advise(nodes: &Path, jobs: &Path, options: OptionSet, moves_any: bool) -> Result<Loaded<Advice>> {
+    options.solver.validate()?;
     let Loaded { value: Snapshot { problem, scheduler, .. }, mut warnings } = read_snapshot(nodes, jobs)?;
+    warnings.extend(options.solver.rules.review(problem.nodes(), problem.jobs())?);
     let mut advice = report(problem, options, moves_any, &mut warnings)?;
     if scheduler == Some(Scheduler::Slurm) {
         advice.commands = commands(&advice.starts, &advice.packing);

@@ -14,7 +14,7 @@ use super::record::parse_flag;
 use super::rules::read_rules;
 use super::source::Source;
 use crate::base::text::by_name;
-use crate::model::Job;
+use crate::option_set::OptionSet;
 use crate::simulate::{Discipline, RunTimes};
 use crate::{InputError, Options, Parameters, Policy, Result, query};
 
@@ -43,46 +43,6 @@ pub(super) const RUN_TIMES: [(&str, RunTimes); 3] =
 /// Every member that the object may have.
 pub(super) fn option_names() -> Vec<&'static str> {
     [PLACING, DISRUPTION, ONE_ANSWER, BATCH, LEARNING, &["predict"], QUERY, REPLAY].concat()
-}
-
-/// The options of every command and request. A field has the meaning of the member of its name.
-#[doc(hidden)]
-#[derive(Debug, Clone)]
-pub struct OptionSet {
-    pub solver: Options,
-    /// Only a replay has several, or one that `solver` cannot hold.
-    pub policies: Vec<Discipline>,
-    pub history: Arc<Vec<Job>>,
-    pub parameters: Option<Arc<Parameters>>,
-    pub return_parameters: bool,
-    pub predict: bool,
-    pub k: usize,
-    pub mode: query::Mode,
-    pub run_times: RunTimes,
-    pub shortest_first: bool,
-    pub defragment: bool,
-    /// The options that were given and not inherited, each with the name that its user wrote.
-    pub given: BTreeMap<&'static str, String>,
-}
-
-impl Default for OptionSet {
-    fn default() -> Self {
-        let query::Options { k, mode, .. } = query::Options::default();
-        Self {
-            solver: Options::default(),
-            policies: vec![Discipline::default()],
-            history: Arc::default(),
-            parameters: None,
-            return_parameters: false,
-            predict: false,
-            k,
-            mode,
-            run_times: RunTimes::default(),
-            shortest_first: false,
-            defragment: false,
-            given: BTreeMap::new(),
-        }
-    }
 }
 
 impl OptionSet {

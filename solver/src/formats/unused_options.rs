@@ -1,8 +1,9 @@
 //! Which options have an effect where. One that is given and has none earns a warning.
 
-use super::option_set::{BATCH, DISRUPTION, LEARNING, ONE_ANSWER, OptionSet, PLACING, QUERY, REPLAY};
+use super::option_set::{BATCH, DISRUPTION, LEARNING, ONE_ANSWER, PLACING, QUERY, REPLAY};
 use crate::Policy::{Bfe, Fgd, Swarm};
 use crate::backend::Backend;
+use crate::option_set::OptionSet;
 use crate::simulate::Discipline;
 
 /// A command, or a kind of request, that takes options.
@@ -31,7 +32,7 @@ impl Consumer {
                 ("check", &[ONE_ANSWER, &["teams", "profiles", "preempt", "preempt_equal", "cooldown", "max_moves"]])
             }
             Self::Query => ("a query", &[QUERY, &["teams", "profiles", "backend"]]),
-            Self::Advise => ("advise", &[PLACING, BATCH, &["max_moves", "now"]]),
+            Self::Advise => ("advise", &[PLACING, BATCH, &["max_moves", "now", "parameters"]]),
             Self::Simulate => ("simulate", &[PLACING, DISRUPTION, REPLAY, &["parameters"]]),
             Self::Tune => ("tune", &[&["backend", "seed", "particles", "steps", "time_limit", "parameters"]]),
             Self::Server => ("the server", &[PLACING, DISRUPTION, BATCH, LEARNING, QUERY, &["predict"]]),

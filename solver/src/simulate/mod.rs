@@ -5,6 +5,7 @@ mod monitor;
 mod options;
 mod progress;
 mod record;
+mod retuning;
 mod run;
 
 use std::sync::Arc;
@@ -12,8 +13,9 @@ use std::time::Instant;
 
 use self::estimates::Arrival;
 use self::monitor::Monitor;
-pub use self::options::{Discipline, Options, RunTimes};
+pub use self::options::{Discipline, History, Options, RunTimes};
 pub use self::record::{Figures, JobRecord, Moment, Replay, Stretch};
+use self::retuning::Retuning;
 use self::run::Run;
 use crate::base::time::milliseconds;
 use crate::model::{Job, Node, Problem, validate_demands};
@@ -56,13 +58,15 @@ pub(crate) fn replay_while(
     validate(trace, options)?;
     let (policy, arrivals) = (policy(options), arrivals(trace));
     let fleet = Arc::new(Fleet::new(&Problem::new(nodes.to_vec(), Vec::new())?, scan_order(policy.scorer)));
-    let mut scheduler =
+    let scheduler =
         Scheduler::new(fleet.clone(), FreeCapacity::new(&fleet), Arc::new(options.rules.clone()), policy);
-    scheduler.scoring.use_parameters(options.parameters.clone().map(Arc::new));
 
     let submit_ms = |arrival: Option<&Arrival>| arrival.map(|arrival| arrival.submit_ms);
-    let monitor = Monitor::new(submit_ms(arrivals.first()).unwrap_or(0), submit_ms(arrivals.last()).unwrap_or(0));
-    let (mut run, mut to_come) = (Run::new(options, scheduler, monitor, trace.len()), arrivals.as_slice());
+    let first_ms = submit_ms(arrivals.first()).unwrap_or(0);
+    let monitor = Monitor::new(first_ms, submit_ms(arrivals.last()).unwrap_or(0));
+    let (retuning, mut to_come) = (Retuning::new(nodes, options, first_ms)?, arrivals.as_slice());
+    let mut run = Run::new(options, scheduler, monitor, retuning, trace.len());
+    run.estimates.learn_history(options.history.jobs(), first_ms)?;
     for event in 1.. {
         let Some(now_ms) = run.next_ms().into_iter().chain(submit_ms(to_come.first())).min() else { break };
         let arriving = to_come.split_off(..to_come.partition_point(|arrival| arrival.submit_ms <= now_ms));
@@ -79,6 +83,7 @@ pub(crate) fn replay_while(
         deadlines.zip(&jobs).filter(|(deadline_ms, job)| deadline_ms.is_some() && job.end_ms > *deadline_ms).count();
     let figures =
         Figures { moves: run.moves, missed_deadlines, elapsed: began.elapsed(), ..run.monitor.figures(&jobs) };
+    let figures = run.retuning.counted_in(figures);
     Ok(Some(Replay {
         jobs,
         stretches: run.stretches,

@@ -2,12 +2,14 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, BinaryHeap};
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
 use super::estimates::{Arrival, Estimates};
 use super::monitor::Monitor;
 use super::progress::Progress;
+use super::retuning::Retuning;
 use super::{JobRecord, Options, Stretch};
 use crate::Result;
 use crate::base::deadline::Deadline;
@@ -34,7 +36,8 @@ pub(super) struct Run<'a> {
     scheduler: Scheduler,
     /// A second scheduler, which never starts anything: what it refuses could never run.
     idle: (Scheduler, Explainer),
-    estimates: Estimates,
+    pub estimates: Estimates,
+    pub retuning: Retuning<'a>,
     gangs: Vec<Tracked<'a>>,
     ends: BTreeSet<(i64, GangId)>,
     /// When each gang's estimate is next looked at.
@@ -48,7 +51,8 @@ pub(super) struct Run<'a> {
 }
 
 impl<'a> Run<'a> {
-    pub fn new(options: &'a Options, scheduler: Scheduler, monitor: Monitor, jobs: usize) -> Self {
+    pub fn new(options: &'a Options, mut scheduler: Scheduler, monitor: Monitor, retuning: Retuning<'a>, jobs: usize) -> Self {
+        scheduler.scoring.use_parameters(retuning.parameters.clone().map(Arc::new));
         let ClusterState { fleet, rules, .. } = &scheduler.state;
         Self {
             options,
@@ -57,6 +61,7 @@ impl<'a> Run<'a> {
                 Scheduler::for_questions(fleet.clone(), scheduler.state.free().clone(), rules.clone()),
                 Explainer::default(),
             ),
+            retuning,
             scheduler,
             gangs: Vec::new(),
             ends: BTreeSet::new(),
@@ -83,6 +88,9 @@ impl<'a> Run<'a> {
         while let Some(&(_, id)) = self.ends.first().filter(|end| end.0 <= now_ms) {
             self.ends.pop_first();
             self.end(id)?;
+        }
+        if self.retuning.advance(now_ms, self.scheduler.state.queue().len() > 0)? {
+            self.scheduler.scoring.use_parameters(self.retuning.parameters.clone().map(Arc::new));
         }
         arrivals.iter().try_for_each(|arrival| self.submit(arrival, trace))?;
         self.scheduler.scoring.learn(&mut self.scheduler.state, &[]);
@@ -186,6 +194,9 @@ impl<'a> Run<'a> {
             gang.waiting_since_ms = Some(now_ms);
         } else if let Some(since_ms) = gang.waiting_since_ms.take() {
             gang.record.wait_ms += now_ms - since_ms;
+            if gang.record.start_ms.is_none() {
+                self.retuning.started(&gang.arrival.jobs, now_ms, self.scheduler.state.gang(id).status.work_ms);
+            }
             gang.record.start_ms.get_or_insert(now_ms);
         }
         self.estimate(id)
@@ -230,6 +241,7 @@ impl<'a> Run<'a> {
         (gang.record.end_ms, gang.places) = (Some(now_ms), FxHashMap::default());
         let (arrival, record) = (gang.arrival, gang.record.clone());
         self.close(arrival, record);
+        self.retuning.ended(&arrival.jobs, now_ms, arrival.duration_ms);
         self.estimates.record(arrival, now_ms)
     }
 

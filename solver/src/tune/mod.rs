@@ -18,7 +18,6 @@
 //! # Ok::<(), swarmfit_solver::Error>(())
 //! ```
 
-mod history;
 mod judge;
 #[cfg(test)]
 mod tests;
@@ -26,7 +25,6 @@ mod tests;
 use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
-use self::history::History;
 use self::judge::Judge;
 pub use self::judge::{Verdict, Waits};
 use crate::backend::{self, Backend, Processor};
@@ -36,11 +34,12 @@ use crate::scoring::tuned::costs::Costs;
 use crate::state::fleet::{Fleet, ScanOrder};
 use crate::state::shapes::Shapes;
 use crate::swarm::budget::{Budget, Observer, Progress, Search};
-use crate::swarm::churn::{Found, Study};
+use crate::swarm::churn::{Found, History, MIN_JOBS, Study};
+#[doc(hidden)]
+pub use crate::swarm::churn::{Retuner, Retuning};
 use crate::{Parameters, Result};
 
-/// Fewer jobs than this say nothing of a workload, and fewer than the second say little.
-const MIN_JOBS: usize = 20;
+/// Fewer jobs than this say little of a workload.
 const ENOUGH_JOBS: usize = 200;
 
 /// The settings of a tuning. With neither `steps` nor `time_limit`, it takes 200 steps.

@@ -1,7 +1,12 @@
 //! The flags that say how a trace is read.
 
-use swarmfit_solver::formats::{DateOrder, Trace, TraceOptions};
+use std::path::Path;
+
+use swarmfit_solver::formats::{self, DateOrder, Simulation, Trace, TraceOptions};
 use swarmfit_solver::model::Node;
+
+use crate::failure::Result;
+use crate::terminal;
 
 #[derive(clap::Args)]
 pub struct DateOrderFlag {
@@ -29,6 +34,15 @@ impl DateOrderFlag {
 }
 
 impl TraceFlags {
+    /// Past jobs, which need no times, and the nodes.
+    pub fn read_history(&self, nodes: &Path, jobs: &Path) -> Result<Simulation> {
+        let loaded = formats::read_tuning(nodes, jobs, &self.dates.options())?;
+        terminal::warn(&loaded.warnings);
+        let mut input = loaded.value;
+        self.split(&mut input.trace, &input.nodes);
+        Ok(input)
+    }
+
     /// Splits the large jobs to suit these nodes, if the flag or the kind of trace asks for it.
     pub fn split(&self, trace: &mut Trace, nodes: &[Node]) {
         if self.split_large || trace.gives_totals {

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
 use swarmfit_solver::formats::{self, Consumer, OutputFile, Simulation, Trace};
+use swarmfit_solver::predict::PastJob;
 use swarmfit_solver::simulate::{Discipline, Options, RunTimes};
 use swarmfit_solver::{InputError, Policy};
 
@@ -28,8 +29,8 @@ use runs::Scenario;
     allow_negative_numbers = true,
     mut_arg("seed", |flag| flag.help("Fixes the replay on every back end [default: 0]")),
     mut_arg("particles", |flag| flag.help("The size of the swarm [default: 12]")),
-    mut_arg("steps", |flag| flag.help("The swarm's steps for each decision; 0 turns the search off [default: 4]")),
-    mut_arg("params", |flag| flag.help("Parameters from `swarmfit tune`, by which swarm places"))
+    mut_arg("steps", |flag| flag.help("The swarm's steps for each decision; 0 turns the search and retuning off [default: 4]")),
+    mut_arg("params", |flag| flag.help("Parameters from `swarmfit tune`, by which swarm places until a retuning beats them"))
 )]
 pub struct Args {
     #[command(flatten)]
@@ -49,6 +50,9 @@ pub struct Args {
     #[arg(long, value_delimiter = ',',
         help = format!("One policy, or several to compare: {} [default: swarm]", names(&Discipline::all())))]
     policy: Vec<Discipline>,
+    /// Jobs from before the trace, which swarm tunes on first and run times are predicted from
+    #[arg(long, value_name = "FILE")]
+    history: Option<PathBuf>,
     /// What the policies are told of run times [default: predicted]
     #[arg(long, value_name = "SOURCE", ignore_case = true)]
     run_times: Option<RunTimeSource>,
@@ -82,9 +86,10 @@ enum RunTimeSource {
 }
 
 pub fn run(args: &Args) -> Result {
-    let (policies, options) = args.options()?;
+    let (policies, mut options) = args.options()?;
     let [out, page] = args.outputs()?;
     let scenarios = args.scenarios()?;
+    options.history = args.history(&policies, &options)?.into();
     let nodes: Vec<_> = scenarios.iter().flat_map(|scenario| scenario.nodes.iter().cloned()).collect();
     terminal::warn(&options.rules.review(&nodes, scenarios[0].jobs.iter().map(|past| &past.submission.job))?);
     let runs = runs::replay_all(&scenarios, &policies, &options)?;
@@ -141,6 +146,15 @@ impl Args {
         Ok((set.policies, options))
     }
 
+    fn history(&self, policies: &[Discipline], options: &Options) -> Result<Vec<PastJob>> {
+        let Some(path) = &self.history else { return Ok(Vec::new()) };
+        if options.steps == Some(0) || !policies.contains(&Discipline::Placing(Policy::Swarm)) {
+            let cause = "nothing is tuned on --history, since only swarm tunes, and not with --steps 0";
+            terminal::warn(&[format!("{cause}; it serves only where run times are predicted")]);
+        }
+        Ok(self.trace.read_history(&self.nodes.path, path)?.trace.jobs)
+    }
+
     /// Each once, in the order given.
     fn policies(&self) -> Vec<Discipline> {
         let is_first = |&(index, policy): &(usize, &Discipline)| !self.policy[..index].contains(policy);
@@ -151,6 +165,7 @@ impl Args {
     fn outputs(&self) -> Result<[Option<OutputFile>; 2]> {
         let mut taken: Vec<&Path> = vec![&self.nodes.path, &self.jobs];
         taken.extend(self.search.params_path());
+        taken.extend(self.history.as_deref());
         taken.extend(self.change.file());
         taken.extend(self.rules.paths());
         let out = self.out.as_deref().map(|path| OutputFile::new(path, &taken)).transpose()?;

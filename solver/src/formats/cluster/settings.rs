@@ -8,7 +8,8 @@ use crate::Result;
 use crate::cluster::Settings;
 use crate::formats::json::Json;
 use crate::formats::members::Members;
-use crate::formats::option_set::{OptionSet, option_names};
+use crate::formats::option_set::option_names;
+use crate::option_set::OptionSet;
 use crate::formats::source::Source;
 use crate::formats::unused_options::Consumer;
 
