@@ -68,7 +68,11 @@ impl Crate {
             while !tree.contains(';') {
                 tree.push_str(lines.next().unwrap());
             }
-            imports.extend(leaves(tree.split(';').next().unwrap()).iter().map(|leaf| Import::new(module, leaf, line.starts_with("pub use"))));
+            imports.extend(
+                leaves(tree.split(';').next().unwrap())
+                    .iter()
+                    .map(|leaf| Import::new(module, leaf, line.starts_with("pub use"))),
+            );
         }
         self.0.insert(module.into(), imports);
     }

@@ -57,7 +57,7 @@ fn a_replay_retunes_on_its_past_and_its_history_unless_it_takes_no_steps() {
 fn a_replay_in_which_nobody_waits_never_retunes() {
     let folder = Folder::new();
     let rows = String::from_iter((0..1000).map(|number| format!("j{number},1,{},50\n", number * 100)));
-    folder.write("calm.csv", &format!("name,gpus,submit,duration\n{rows}"));
+    folder.write("calm.csv", format!("name,gpus,submit,duration\n{rows}"));
     assert_eq!(json(&folder, "simulate --nodes nodes.csv --jobs calm.csv")["runs"][0]["retunings"], 0);
 }
 

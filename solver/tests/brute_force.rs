@@ -202,7 +202,7 @@ impl Oracle<'_> {
 #[test]
 fn a_gang_starts_if_any_plan_exists_and_is_told_never_only_if_none_could() {
     let (mut evictions, mut nevers, mut waits) = (0, 0, 0);
-    for seed in 0..std::env::var("N").map_or(4000, |n| n.parse().unwrap()) {
+    for seed in 0..4000 {
         let rng = &mut Rng::with_seed(seed);
         let (nodes, mut rules, rows) = (nodes(rng), rules(rng), gang(rng));
         let running = running(rng, &nodes);
@@ -223,7 +223,7 @@ fn a_gang_starts_if_any_plan_exists_and_is_told_never_only_if_none_could() {
 
 #[test]
 fn of_a_queue_with_teams_and_run_times_no_job_that_could_start_is_left_out() {
-    for seed in 0..std::env::var("N").map_or(1500, |n| n.parse().unwrap()) {
+    for seed in 0..1500 {
         let rng = &mut Rng::with_seed(seed);
         let (nodes, mut rules) = (nodes(rng), rules(rng));
         let mut jobs = running(rng, &nodes);

@@ -13,11 +13,12 @@ use swarmfit_solver::tune::Retuning;
 use thread_priority::ThreadPriority;
 use tokio_util::sync::CancellationToken;
 
+use super::clock::now_ms;
 use super::contents::Contents;
 use super::handle::Handle;
+use super::learner;
 use super::recent_jobs::seconds;
 use super::registry::Registry;
-use super::{learner, now_ms};
 use crate::http::Context;
 
 const PERIOD: Duration = Duration::from_secs(1);

@@ -11,8 +11,8 @@ pub use self::packing::{Move, Packing, Start};
 pub use self::stranded::{Barred, Cause, Gpus, Stranded};
 pub use crate::formats::advice::advise;
 use crate::model::{Job, Outcome, Problem, Reason};
-use crate::solver::CUT_SHORT;
 use crate::option_set::OptionSet;
+use crate::solver::CUT_SHORT;
 use crate::{Result, Solver};
 
 /// The report. GPUs are counted in fractions, each by the fuller of its compute and its memory.

@@ -3,9 +3,11 @@
 use std::fmt;
 use std::sync::{Arc, Mutex};
 
-use super::driver::{Driver, Fallible, Identity, Kernel, Limits, MAX_ARGS, MAX_BUFFERS, Memory, Span, Waiter, lock};
+use super::Backend;
+use super::driver::{
+    Driver, Fallible, Identity, Kernel, Limits, MAX_ARGS, MAX_BUFFERS, Memory, Reader, Span, Waiter, lock,
+};
 use super::pool::{Pool, size_class};
-use super::{Backend, Download};
 use crate::{Error, Result};
 
 /// A cheap handle to an open device. Work runs in the order given, from any thread.
@@ -175,5 +177,22 @@ impl Drop for Buffer {
     fn drop(&mut self) {
         let memory = std::mem::replace(&mut self.memory, Box::new(()));
         lock(&self.gpu.0.pool).put(self.capacity_words, memory);
+    }
+}
+
+/// A buffer's words on their way to the host, from [`Gpu::fetch`].
+pub(crate) struct Download<'a> {
+    gpu: &'a Gpu,
+    words: usize,
+    reader: Reader<'a>,
+}
+
+impl Download<'_> {
+    /// Waits for these words alone, and fills `words` with the first of them.
+    pub fn finish(self, words: &mut [u32]) -> Result<()> {
+        if words.len() > self.words {
+            return Err(self.gpu.error(format!("{} words overrun a download of {}", words.len(), self.words)));
+        }
+        (self.reader)(words).map_err(|cause| self.gpu.error(cause))
     }
 }

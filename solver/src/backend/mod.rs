@@ -7,6 +7,7 @@ pub(crate) mod bench_case;
 mod bulk;
 mod choice;
 mod cuda;
+mod devices;
 mod driver;
 mod fallback;
 mod gpu;
@@ -25,17 +26,17 @@ mod webgpu;
 mod work;
 
 pub(crate) use auto::{Timing, adopt as adopt_timing, save as save_timings};
-pub(crate) use bulk::{Download, one_ahead};
+pub(crate) use bulk::one_ahead;
 pub use choice::Backend;
+pub use devices::{DeviceReport, devices};
 pub(crate) use driver::{Kernel, WARP_LANES};
 pub(crate) use fallback::or_on_cpu;
 #[doc(hidden)]
 pub use fallback::{fallbacks, watch_for_fallback};
-pub(crate) use gpu::{Buffer, Fence, Gpu};
+pub(crate) use gpu::{Buffer, Download, Fence, Gpu};
 #[doc(hidden)]
 pub use host::Host;
 pub(crate) use peers::with_peers;
-pub use select::{DeviceReport, devices};
 pub(crate) use select::{Processor, opening_time, select};
 pub(crate) use sharing::shared_cuda_gpu;
 #[doc(hidden)]

@@ -1,9 +1,8 @@
 //! An answer may start a job with more CPU than it asked for. It is then judged as if the job had asked for that.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
 
-use super::{NamedAnswer, Rule, Violation};
+use super::{Rule, Violation};
 use crate::model::{CpuGrant, Problem, quoted};
 
 /// The problem with the grants that are allowed, and a violation for each of the others.
@@ -26,17 +25,4 @@ pub(super) fn apply<'a>(problem: &'a Problem, grants: &[CpuGrant]) -> (Cow<'a, P
         }
     }
     (raised, violations)
-}
-
-/// Each different grant that the rows of a placed job state. Its workers are all held to the greatest.
-pub(super) fn in_rows(problem: &Problem, answer: &NamedAnswer) -> Vec<CpuGrant> {
-    let stated = answer.rows.iter().filter(|row| row.node.is_some());
-    let mut stated: Vec<(&str, u32)> = stated.filter_map(|row| Some((row.job.as_str(), row.cpu_milli?))).collect();
-    if stated.is_empty() {
-        return Vec::new();
-    }
-    stated.dedup();
-    let jobs: HashMap<&str, usize> =
-        problem.jobs().iter().enumerate().map(|(at, job)| (job.name.as_str(), at)).collect();
-    stated.into_iter().filter_map(|(name, cpu_milli)| Some(CpuGrant { job: *jobs.get(name)?, cpu_milli })).collect()
 }

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use super::{Audit, Excuse, Fate, Rule, Violation, grants};
+use crate::model::CpuGrant;
 use crate::model::{Action, Placement, Problem, Rules, Step, quoted};
 
 /// An answer as a file gives it.
@@ -59,7 +60,7 @@ type Positions<'a> = HashMap<&'a str, usize>;
 
 /// Lists every way in which the answer breaks the rules. An empty list passes.
 pub fn check_rows(problem: &Problem, rules: &Rules, answer: &NamedAnswer) -> Vec<Violation> {
-    let (problem, violations) = grants::apply(problem, &grants::in_rows(problem, answer));
+    let (problem, violations) = grants::apply(problem, &stated_grants(problem, answer));
     let mut audit = Audit { violations, ..Audit::new(&problem, rules) };
     let jobs: Positions = problem.jobs().iter().enumerate().map(|(index, job)| (job.name.as_str(), index)).collect();
     let known = answer.rows.iter().filter_map(|row| Some((audit.position(&jobs, &row.job)?, row)));
@@ -146,4 +147,17 @@ impl<'a> Audit<'a> {
         }
         Some(Step { action, job, for_job })
     }
+}
+
+/// Each different grant that the rows of a placed job state. Its workers are all held to the greatest.
+fn stated_grants(problem: &Problem, answer: &NamedAnswer) -> Vec<CpuGrant> {
+    let stated = answer.rows.iter().filter(|row| row.node.is_some());
+    let mut stated: Vec<(&str, u32)> = stated.filter_map(|row| Some((row.job.as_str(), row.cpu_milli?))).collect();
+    if stated.is_empty() {
+        return Vec::new();
+    }
+    stated.dedup();
+    let jobs: HashMap<&str, usize> =
+        problem.jobs().iter().enumerate().map(|(at, job)| (job.name.as_str(), at)).collect();
+    stated.into_iter().filter_map(|(name, cpu_milli)| Some(CpuGrant { job: *jobs.get(name)?, cpu_milli })).collect()
 }

@@ -54,12 +54,12 @@ pub(super) fn find(ledger: &Ledger, proposal: &Proposal) -> Vec<bool> {
         let (mut usage, mut is_settled, has_conflicts) = (running.clone(), true, conflicts.contains(&true));
         for (number, part) in parts.iter().enumerate() {
             let (team, added) = part.usage;
-            let stands = conflicts[number]
-                // A job that is placed again could go to a node that the moves free.
-                || !(has_conflicts && number == proposal.freeing_part())
-                    && !part.claims.iter().any(|claim| changes.claims.contains(claim))
-                    && (!changes.teams.contains(team) || usage.get_mut(team).is_none_or(|team| team.try_add(added)));
-            if !stands {
+            // A job that is placed again could go to a node that the moves free.
+            let is_new_conflict = !conflicts[number]
+                && (has_conflicts && number == proposal.freeing_part()
+                    || part.claims.iter().any(|claim| changes.claims.contains(claim))
+                    || changes.teams.contains(team) && usage.get_mut(team).is_some_and(|team| !team.try_add(added)));
+            if is_new_conflict {
                 (conflicts[number], is_settled) = (true, false);
                 changes.claims.extend(&part.vacates);
                 changes.teams.extend(&part.victim_teams);

@@ -15,8 +15,13 @@ pub struct Disruption {
 }
 
 impl Disruption {
-    pub(super) const NONE: Self =
-        Self { preempt: Some(false), preempt_equal: Some(false), defragment: None, max_moves: None, warnings: Vec::new() };
+    pub(super) const NONE: Self = Self {
+        preempt: Some(false),
+        preempt_equal: Some(false),
+        defragment: None,
+        max_moves: None,
+        warnings: Vec::new(),
+    };
 
     /// `preempt` and `preempt_equal`.
     pub(super) fn preemption(&self, settings: &Settings) -> (bool, bool) {

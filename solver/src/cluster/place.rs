@@ -157,8 +157,7 @@ impl Cluster {
 
     /// `None` if the batch is long work, or needs more than the room that is free.
     fn try_live(&mut self, jobs: &[Booking], disruption: &Disruption, now_ms: i64) -> Result<Option<Round>> {
-        if self.involves_others(jobs, disruption) || !cost::is_brief(&self.ledger, jobs.iter(), &Disruption::NONE)
-        {
+        if self.involves_others(jobs, disruption) || !cost::is_brief(&self.ledger, jobs.iter(), &Disruption::NONE) {
             return Ok(None);
         }
         let may_evict = disruption.may_evict(self.settings());

@@ -3,11 +3,11 @@
 use std::borrow::Cow;
 use std::path::Path;
 
-use super::files::Loaded;
 use super::imported::{Scheduler, Snapshot, read_snapshot};
 use super::slurm::PART_MARK;
-use crate::advise::{Advice, Packing, Start, report};
+use super::source::Loaded;
 use crate::Result;
+use crate::advise::{Advice, Packing, Start, report};
 use crate::option_set::OptionSet;
 
 /// Reads a snapshot and reports on it. The options place its queue, and their rules bound the moves.
@@ -16,7 +16,7 @@ use crate::option_set::OptionSet;
 pub fn advise(nodes: &Path, jobs: &Path, options: OptionSet, moves_any: bool) -> Result<Loaded<Advice>> {
     options.solver.validate()?;
     let Loaded { value: Snapshot { problem, scheduler, .. }, mut warnings } = read_snapshot(nodes, jobs)?;
-    warnings.extend(options.solver.rules.review(problem.nodes(), problem.jobs())?);
+    warnings.extend(options.solver.rules.review(problem.nodes(), problem.jobs().iter())?);
     let mut advice = report(problem, options, moves_any, &mut warnings)?;
     if scheduler == Some(Scheduler::Slurm) {
         advice.commands = commands(&advice.starts, &advice.packing);

@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 
 use super::grants::granted;
 use super::plan::PlanMembers;
-use super::spreadsheet::as_text;
+use super::spreadsheet::{as_text, indices_cell, write_row};
 use crate::base::time::seconds;
 use crate::model::{Node, Outcome, Plan, Problem, Reason, Rules};
 use crate::{Parameters, Solution, Summary};
@@ -52,23 +52,6 @@ pub fn write_csv(writer: impl Write, problem: &Problem, outcomes: &[Outcome], pl
 
 fn expected_start_ms(plan: Option<&Plan>, job: usize) -> Option<i64> {
     *plan?.expected_start_ms.get(job)?
-}
-
-/// Keeps an I/O error's kind, so that a closed pipe can be told from a fault.
-pub(super) fn write_row(csv: &mut csv::Writer<impl Write>, cells: &[&str]) -> io::Result<()> {
-    csv.write_record(cells).map_err(|error| match error.into_kind() {
-        csv::ErrorKind::Io(error) => error,
-        other => io::Error::other(format!("{other:?}")),
-    })
-}
-
-/// Overwrites `cell`, which spares an allocation for each row.
-pub(super) fn indices_cell<'a>(cell: &'a mut String, gpu_indices: &[u32]) -> &'a str {
-    cell.clear();
-    for index in gpu_indices {
-        let _ = write!(cell, "{}{index}", if cell.is_empty() { "" } else { "|" });
-    }
-    cell
 }
 
 pub(super) fn reason_cell(reason: &Reason) -> String {

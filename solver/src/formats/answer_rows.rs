@@ -4,12 +4,12 @@ use std::path::Path;
 
 use super::answer::{NEVER, NOT_NOW};
 use super::field::{Field, Schema};
-use super::files::Loaded;
 use super::json::Json;
 use super::members::Members;
 use super::plan::{ACTIONS, PLAN_MEMBERS};
 use super::quantity::{Rounding, Unit};
 use super::record::{Record, for_each_object, for_each_record, parse_flag};
+use super::source::Loaded;
 use super::source::Source;
 use crate::Result;
 use crate::base::text::by_name;

@@ -6,20 +6,10 @@ use super::forecast::Forecast;
 use super::imported::{self, Input};
 use super::jobs::JOBS;
 use super::lists::Origin;
-use super::source::{self, Source};
+use super::source::{self, Loaded, Source};
 use crate::model::{Job, Node, Problem, Team, validate_jobs};
 use crate::predict::Predictor;
 use crate::{Error, Parameters, Result};
-
-/// What a reader found, and what its user should be told.
-#[derive(Debug, Clone)]
-#[non_exhaustive]
-pub struct Loaded<T> {
-    /// The content.
-    pub value: T,
-    /// Such as an unknown column.
-    pub warnings: Vec<String>,
-}
 
 /// Reads a cluster and its jobs. Unlike [`Problem::new`], it gives the file and line of a fault between the two.
 pub fn read_problem(nodes: impl AsRef<Path>, jobs: impl AsRef<Path>) -> Result<Loaded<Problem>> {

@@ -1,6 +1,6 @@
 //! Fills in the durations that a list of jobs leaves out.
 
-use super::imported::Owner;
+use super::import::Owner;
 use super::lists::Origin;
 use super::trace;
 use crate::Result;

@@ -4,8 +4,10 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use super::forecast::Forecast;
-use super::lists::{self, Origin};
+use super::import::{Imported, Owner, Take};
+use super::lists::Origin;
 use super::nodes::NODES;
+use super::problem;
 use super::slurm::{self, Layout};
 use super::source::{Opened, Source, in_file};
 use super::{Loaded, kubernetes};
@@ -26,28 +28,6 @@ pub(crate) struct Snapshot {
     pub scheduler: Option<Scheduler>,
     /// Of the first jobs, where they are known.
     pub(super) owners: Vec<Owner>,
-}
-
-#[derive(Debug, Clone, Default)]
-pub(super) struct Owner {
-    pub user: String,
-    pub project: String,
-}
-
-/// Which objects of a file to take.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Take {
-    Nodes,
-    Jobs,
-    Both,
-}
-
-/// What another scheduler's files hold, not yet checked.
-pub(super) struct Imported {
-    pub nodes: Vec<Node>,
-    pub jobs: Vec<Job>,
-    pub owners: Vec<Owner>,
-    pub warnings: Vec<String>,
 }
 
 pub(super) enum Input {
@@ -161,7 +141,7 @@ pub(super) fn snapshot(nodes: Input, jobs: Option<Input>, forecast: Option<Forec
 
 fn ours(nodes: &Source, jobs: &Source, forecast: Option<Forecast<'_>>) -> Result<Loaded<Snapshot>> {
     let mut warnings = Vec::new();
-    let problem = lists::problem(Origin::File(nodes), Origin::File(jobs), forecast, &mut warnings)?;
+    let problem = problem::problem(Origin::File(nodes), Origin::File(jobs), forecast, &mut warnings)?;
     warnings.dedup();
     Ok(Loaded { value: Snapshot { problem, scheduler: None, owners: Vec::new() }, warnings })
 }
@@ -191,7 +171,7 @@ impl Imported {
         self.owners.clear();
         let note = format!("these jobs replace the cluster's own queue, and {unheeded} do not bar them from any node");
         self.warnings.push(source.warning(&note));
-        self.jobs.extend(lists::jobs(Origin::File(source), forecast, &mut self.warnings)?);
+        self.jobs.extend(problem::jobs(Origin::File(source), forecast, &mut self.warnings)?);
         Ok(self)
     }
 }

@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use super::cells;
-use super::files::Loaded;
 use super::quantity::{self, Notation, Rounding, Unit};
+use super::source::Loaded;
 use super::source::Source;
 use super::table::{Row, Table};
 use crate::model::limits::MAX_CPU_MILLI;

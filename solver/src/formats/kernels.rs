@@ -5,8 +5,8 @@ use std::collections::btree_map::{BTreeMap, Entry};
 use std::path::Path;
 
 use super::cells;
-use super::files::Loaded;
 use super::quantity::Unit;
+use super::source::Loaded;
 use super::source::Source;
 use super::table::{Row, Table};
 use crate::model::limits::MAX_TEXT_BYTES;

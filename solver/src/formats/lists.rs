@@ -2,14 +2,13 @@
 
 use super::date::{AMBIGUOUS_DATE, DateOrder};
 use super::field::{Field, Schema};
-use super::forecast::Forecast;
-use super::jobs::{HISTORY, JOBS, job, job_up_to_its_limit, past_job};
+use super::jobs::{HISTORY, JOBS, job_up_to_its_limit, past_job};
 use super::json::Json;
 use super::nodes::{NODES, node_reader};
 use super::record::{Record, for_each_object, for_each_record};
 use super::source::Source;
 use super::teams::{TEAMS, team};
-use crate::model::{Fault, Job, List, Node, Problem, Team, quoted, validate_demands, validate_teams};
+use crate::model::{Fault, Job, List, Node, Team, quoted, validate_demands, validate_teams};
 use crate::{Error, InputError, Result};
 
 /// What a spreadsheet calls the row that sums the others.
@@ -17,7 +16,7 @@ const TOTAL_NAMES: [&str; 4] = ["total", "totals", "grand total", "sum"];
 const TIME_FIELDS: [Field; 4] = [Field::Submit, Field::Start, Field::Deadline, Field::CooldownUntil];
 
 /// Reads one record, given the order of day and month if that is known.
-type Read<T> = fn(&Record<'_>, Option<DateOrder>) -> Result<T>;
+pub(super) type Read<T> = fn(&Record<'_>, Option<DateOrder>) -> Result<T>;
 
 /// Where a list is written.
 #[derive(Clone, Copy)]
@@ -49,7 +48,7 @@ impl Origin<'_> {
         Ok(jobs)
     }
 
-    fn jobs_by(self, schema: &Schema, read: Read<Job>, warnings: &mut Vec<String>) -> Result<Vec<Job>> {
+    pub fn jobs_by(self, schema: &Schema, read: Read<Job>, warnings: &mut Vec<String>) -> Result<Vec<Job>> {
         let jobs = self.collect(schema, read, warnings)?;
         self.refuse_totals_row(schema, jobs.iter().map(|job| (job.name.as_str(), job.memory_mib)))?;
         Ok(jobs)
@@ -127,38 +126,4 @@ impl Origin<'_> {
         }
         Ok(())
     }
-}
-
-/// Reads both lists and checks them against each other.
-pub(super) fn problem(
-    nodes: Origin<'_>,
-    jobs: Origin<'_>,
-    forecast: Option<Forecast<'_>>,
-    warnings: &mut Vec<String>,
-) -> Result<Problem> {
-    let node_list = nodes.nodes(warnings)?;
-    let job_list = self::jobs(jobs, forecast, warnings)?;
-    Problem::checked(node_list, job_list).map_err(|fault| match fault.list {
-        List::Nodes => nodes.locate(&NODES, *fault),
-        _ => with_jobs_schema(forecast, |schema| jobs.locate(schema, *fault)),
-    })
-}
-
-/// Reads the jobs of a problem, with the durations that a model gives them.
-pub(super) fn jobs(jobs: Origin<'_>, forecast: Option<Forecast<'_>>, warnings: &mut Vec<String>) -> Result<Vec<Job>> {
-    // To a model, a time limit is one feature among others.
-    let read: Read<Job> = if forecast.is_some() { job } else { job_up_to_its_limit };
-    let mut job_list = with_jobs_schema(forecast, |schema| jobs.jobs_by(schema, read, warnings))?;
-    if let Some(forecast) = forecast {
-        forecast.fill(jobs, &mut job_list, warnings)?;
-    }
-    Ok(job_list)
-}
-
-/// Jobs may also have the model's features.
-fn with_jobs_schema<T>(forecast: Option<Forecast<'_>>, read: impl FnOnce(&Schema) -> T) -> T {
-    let features: Vec<&str> =
-        forecast.iter().flat_map(|forecast| forecast.model.attributes()).map(String::as_str).collect();
-    let [columns, fields] = [JOBS.ignored_columns, JOBS.ignored_fields].map(|names| [names, &features[..]].concat());
-    read(&Schema { ignored_columns: &columns, ignored_fields: &fields, ..JOBS })
 }

@@ -15,6 +15,7 @@ mod field;
 mod files;
 mod forecast;
 mod grants;
+mod import;
 mod imported;
 mod interference;
 mod iterations;
@@ -30,7 +31,8 @@ mod notes;
 mod option_set;
 mod pipeline;
 mod plan;
-pub(crate) mod quantity;
+pub(crate) mod problem;
+mod quantity;
 mod query;
 mod record;
 mod request;
@@ -55,23 +57,23 @@ mod unused_options;
 
 pub use crate::base::output_file::OutputFile;
 pub use crate::base::text::printable;
+#[doc(hidden)]
+pub use crate::option_set::OptionSet;
 pub use answer::{write_csv, write_json};
 pub use answer_rows::{read_answer, read_plan};
 pub use date::DateOrder;
 pub use files::{
-    Loaded, read_history, read_jobs, read_model, read_nodes, read_parameters, read_problem, read_problem_with_model,
-    read_teams,
+    read_history, read_jobs, read_model, read_nodes, read_parameters, read_problem, read_problem_with_model, read_teams,
 };
 pub use interference::{CounterOptions, read_counters, read_pairs, read_profiles, write_profiles};
 pub use iterations::{parse_cpu_milli, read_iteration_log};
 pub use kernels::read_kernels;
-#[doc(hidden)]
-pub use option_set::OptionSet;
 pub use plan::{write_plan_csv, write_plan_json};
 pub use quantity::parse_duration;
 pub use query::{QueryRequest, write_query_csv, write_query_json, write_query_json_about};
 pub use request::Request;
 pub use rules::parse_speed;
+pub use source::Loaded;
 pub use stretches::write_stretches_csv;
 pub use time::{parse_duration_ms, parse_time_ms};
 pub use trace::{

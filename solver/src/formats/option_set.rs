@@ -5,13 +5,13 @@ use std::path::Path;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use super::files::Loaded;
 use super::json::Json;
 use super::lists::Origin;
 use super::members::{Members, whole_number};
 use super::quantity::parse_duration;
 use super::record::parse_flag;
 use super::rules::read_rules;
+use super::source::Loaded;
 use super::source::Source;
 use crate::base::text::by_name;
 use crate::option_set::OptionSet;

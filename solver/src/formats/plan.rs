@@ -4,9 +4,8 @@ use std::io::{self, Write};
 
 use serde::{Serialize, Serializer};
 
-use super::answer::{indices_cell, write_row};
 use super::grants::{Feeding, feedings};
-use super::spreadsheet::as_text;
+use super::spreadsheet::{as_text, indices_cell, write_row};
 use crate::Solution;
 use crate::base::time::seconds;
 use crate::model::{Action, Outcome, Placement, Plan, Problem, Rules, Step};

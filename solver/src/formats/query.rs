@@ -4,16 +4,18 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
-use super::answer::{Sequence, UnplacedJob, gpu_uuids, indices_cell, reason_cell, write_row};
+use super::answer::{Sequence, UnplacedJob, gpu_uuids, reason_cell};
 use super::jobs::JOBS;
 use super::json::Json;
-use super::lists::{self, Origin};
-use super::option_set::OptionSet;
+use super::lists::Origin;
+use super::problem;
 use super::request::read_document;
 use super::source::Source;
 use super::spreadsheet::as_text;
+use super::spreadsheet::{indices_cell, write_row};
 use super::unused_options::Consumer;
 use crate::model::{Fault, Job, List, Node, Problem};
+use crate::option_set::OptionSet;
 use crate::query::{Answer, Answers, Candidate, Options};
 use crate::{InputError, Result};
 
@@ -39,7 +41,7 @@ impl QueryRequest {
     #[doc(hidden)]
     pub fn from_json_over(bytes: Vec<u8>, defaults: &OptionSet) -> Result<Self> {
         read_document(bytes, |nodes, jobs, options| {
-            Self::new(lists::problem(nodes, jobs, None, &mut Vec::new())?, options, defaults)
+            Self::new(problem::problem(nodes, jobs, None, &mut Vec::new())?, options, defaults)
         })
     }
 

@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use super::forecast::Forecast;
 use super::json::Json;
-use super::lists::{self, Origin};
-use super::option_set::OptionSet;
+use super::lists::Origin;
+use super::problem;
 use super::record::DOCUMENT_MEMBERS;
 use super::source::Source;
 use super::unused_options::Consumer;
 use crate::model::{Job, Problem};
+use crate::option_set::OptionSet;
 use crate::predict::Predictor;
 use crate::{InputError, Options, Parameters, Result};
 
@@ -48,7 +49,7 @@ impl Request {
             }
             let rules = &set.solver.rules;
             let forecast = model.filter(|_| set.predict).map(|model| Forecast { model, now_ms: rules.now_ms });
-            let problem = lists::problem(nodes, jobs, forecast, &mut warnings)?;
+            let problem = problem::problem(nodes, jobs, forecast, &mut warnings)?;
             let in_options = |error: InputError| match object {
                 Some(object) => object.error(error),
                 None => error.into(),

@@ -192,3 +192,13 @@ pub(super) fn in_file(name: Option<String>, mut error: InputError) -> Error {
     error.file = name;
     error.into()
 }
+
+/// What a reader found, and what its user should be told.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Loaded<T> {
+    /// The content.
+    pub value: T,
+    /// Such as an unknown column.
+    pub warnings: Vec<String>,
+}

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use super::answer::{indices_cell, write_row};
 use super::grants::cores;
 use super::spreadsheet::as_text;
+use super::spreadsheet::{indices_cell, write_row};
 use crate::base::time::seconds;
 use crate::model::Node;
 use crate::predict::PastJob;

@@ -17,6 +17,7 @@ mod descent;
 mod fit;
 mod guest;
 mod measure;
+mod rig;
 mod stress;
 #[cfg(test)]
 mod tests;

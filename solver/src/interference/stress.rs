@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashMap;
 
-use super::measure::{LEVELS, Rig, Stint, Stress};
+use super::rig::{LEVELS, Rig, Stint, Stress};
 use crate::Result;
 use crate::backend::{self, Buffer, Gpu, Kernel};
 use crate::model::{Channel, Sharing};

@@ -3,7 +3,8 @@
 use std::cell::Cell;
 use std::time::Duration;
 
-use super::measure::{LEVELS, Measurement, Rig, Session, Stint, Stress};
+use super::measure::{Measurement, Session};
+use super::rig::{LEVELS, Rig, Stint, Stress};
 use super::stress::{Stressor, THREADS, TILE_WORDS, kernel};
 use crate::backend::{Backend, Gpu, testing};
 use crate::model::{Channel, Load, Profile, Sharing};

@@ -2,8 +2,6 @@
 
 use std::fmt;
 
-use super::RightSize;
-
 /// Everything predicted for one job. A quantity that the history never recorded is `None`.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
@@ -93,4 +91,18 @@ impl fmt::Display for Basis {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(self.name())
     }
+}
+
+/// New amounts for each worker. `None` leaves that part of the request as it is; none is ever raised.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct RightSize {
+    /// CPU, in thousandths of a core.
+    pub cpu_milli: Option<u32>,
+    /// Main memory.
+    pub memory_mib: Option<u32>,
+    /// The share of its one GPU, in thousandths.
+    pub gpu_share_milli: Option<u32>,
+    /// Memory on that GPU.
+    pub gpu_memory_mib: Option<u32>,
 }

@@ -116,7 +116,9 @@ fn baselines(jobs: &[&PastJob], keys: &[Keys], first_tested: usize) -> Vec<Score
             Event::Submitted(job) if job >= first_tested => {
                 let limit_s = Target::RunTime.request(&jobs[job].submission);
                 let median = |key| {
-                    Some(recent_median(recorder.history.group(key), 5)).filter(|level| !level.is_nan()).map(amount)
+                    Some(recent_median(&recorder.history.group(key).entries, 5))
+                        .filter(|level| !level.is_nan())
+                        .map(amount)
                 };
                 let fallback_s = median(keys[job].user).or(limit_s).or_else(|| median(keys[job].cluster));
                 let latest = &recorder.history.group(keys[job].user).entries;

@@ -3,9 +3,10 @@
 //! Trees are poor at copying an input to their output, so levels are given relative to the first guess.
 //! The order and meaning of the features are part of the model file's version.
 
-use super::history::{Group, History, Key, Keys, WINDOW};
+use super::history::{Group, History, Key, Keys};
 use super::summary::Summary;
 use super::target::{Target, level};
+use super::window::WINDOW;
 use super::{Basis, MAX_ATTRIBUTES, Submission};
 
 /// A group with fewer finished jobs than this is too little history to rest on.

@@ -6,26 +6,13 @@ use std::sync::{Arc, LazyLock, OnceLock};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::window::{Window, recent_median};
-use super::{MAX_ATTRIBUTES, State, Submission};
+use super::window::{Entry, WINDOW, Window, recent_median};
+use super::{MAX_ATTRIBUTES, Submission};
 
-/// Finished jobs kept for each group.
-pub(super) const WINDOW: usize = 32;
 /// Groups kept. Past this, the half that has been idle longest is forgotten.
 const MAX_GROUPS: usize = 200_000;
 /// The long-run mean forgets at the pace of this many jobs.
 const MEAN_MEMORY_JOBS: u32 = 100;
-
-/// One finished job.
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub(super) struct Entry {
-    pub submit_s: f64,
-    pub end_s: f64,
-    pub level: f32,
-    /// `level` less the level of its request; NaN with no request.
-    pub over_request: f32,
-    pub state: State,
-}
 
 /// Jobs that have something in common.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -47,12 +34,12 @@ pub(super) struct Group {
 
 impl Group {
     pub fn window(&self) -> &Window {
-        self.window.get_or_init(|| Arc::new(Window::new(self)))
+        self.window.get_or_init(|| Arc::new(Window::new(&self.entries, (self.jobs > 0).then_some(self.mean))))
     }
 
     /// The median level of its entries.
     pub fn median(&self) -> f32 {
-        *self.median.get_or_init(|| recent_median(self, WINDOW))
+        *self.median.get_or_init(|| recent_median(&self.entries, WINDOW))
     }
 
     fn add(&mut self, entry: Entry, amount: f64) {
@@ -221,7 +208,7 @@ mod tests {
     use crate::model::Job;
 
     fn entry(end_s: f64) -> Entry {
-        Entry { submit_s: 0.0, end_s, level: 1.0, over_request: f32::NAN, state: State::Completed }
+        Entry { submit_s: 0.0, end_s, level: 1.0, over_request: f32::NAN, state: crate::predict::State::Completed }
     }
 
     #[test]

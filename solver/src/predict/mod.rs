@@ -43,9 +43,8 @@ mod timeline;
 mod train;
 mod window;
 
-pub use answer::{Basis, Estimate, Prediction};
+pub use answer::{Basis, Estimate, Prediction, RightSize};
 pub use backtest::{Backtest, Score, Tested};
 pub(crate) use bench_case::Inference;
 pub use job::{MAX_ATTRIBUTES, MAX_SECONDS, PastJob, State, Submission, Usage};
 pub use predictor::Predictor;
-pub use right_size::RightSize;

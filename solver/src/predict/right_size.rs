@@ -2,27 +2,13 @@
 
 use super::features::Guess;
 use super::target::amount;
-use super::{Basis, Estimate};
+use super::{Basis, Estimate, RightSize};
 use crate::model::{Job, WHOLE_GPU_MILLI};
 
 const HEADROOM: f64 = 1.15;
 const CPU_STEP_MILLI: u32 = 100;
 const MEMORY_STEP_MIB: u32 = 64;
 const SHARE_STEP_MILLI: u32 = 50;
-
-/// New amounts for each worker. `None` leaves that part of the request as it is; none is ever raised.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct RightSize {
-    /// CPU, in thousandths of a core.
-    pub cpu_milli: Option<u32>,
-    /// Main memory.
-    pub memory_mib: Option<u32>,
-    /// The share of its one GPU, in thousandths.
-    pub gpu_share_milli: Option<u32>,
-    /// Memory on that GPU.
-    pub gpu_memory_mib: Option<u32>,
-}
 
 /// One resource's estimate, and the guess behind it.
 pub(super) type Evidence = Option<(Estimate, Guess)>;

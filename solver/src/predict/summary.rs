@@ -3,8 +3,8 @@
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch, f32x16, f64x8, i32x16};
 
-use super::history::{Group, WINDOW};
-use super::window::{LANES, Window, halves, ranks, sort_keys};
+use super::history::Group;
+use super::window::{LANES, WINDOW, Window, halves, ranks, sort_keys};
 
 /// The shares of [`Summary::quantiles`].
 const SHARES: [f32; 5] = [0.1, 0.25, 0.5, 0.75, 0.9];

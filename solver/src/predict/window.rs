@@ -1,11 +1,27 @@
 //! What a group's latest jobs say, whichever job asks. What cannot be known is NaN.
 
+use std::collections::VecDeque;
+
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch, f32x16, i32x16};
+use serde::{Deserialize, Serialize};
 
 use super::State;
-use super::history::{Entry, Group, WINDOW};
 use super::target::level;
+
+/// Finished jobs kept for each group.
+pub(super) const WINDOW: usize = 32;
+
+/// One finished job.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub(super) struct Entry {
+    pub submit_s: f64,
+    pub end_s: f64,
+    pub level: f32,
+    /// `level` less the level of its request; NaN with no request.
+    pub over_request: f32,
+    pub state: State,
+}
 
 /// The lanes of a vector of floats. A window is two of them.
 pub(super) const LANES: usize = 16;
@@ -40,8 +56,8 @@ pub(super) struct Window {
 }
 
 impl Window {
-    pub fn new(group: &Group) -> Self {
-        let (entries, len) = (&group.entries, group.entries.len());
+    pub fn new(entries: &VecDeque<Entry>, long_run_mean: Option<f64>) -> Self {
+        let len = entries.len();
         let mut unsorted = [f32::INFINITY; WINDOW];
         unsorted.iter_mut().zip(entries).for_each(|(level, entry)| *level = entry.level);
         let mut positions = std::array::from_fn(|position| position as i32);
@@ -66,9 +82,9 @@ impl Window {
             positions,
             mean,
             spread: (squares / len as f32).sqrt(),
-            long_run_mean: if group.jobs > 0 { level(group.mean) } else { f32::NAN },
+            long_run_mean: long_run_mean.map_or(f32::NAN, level),
             last_two: [0, 1].map(|back| entries.get(back).map_or(f32::NAN, |entry| entry.level)),
-            median_of_last_5: recent_median(group, 5),
+            median_of_last_5: recent_median(entries, 5),
             over_request_of_last_5: over_request(5),
             over_request_of_last_12: over_request(12),
             last_end_s: entries.front().map(end_s),
@@ -126,6 +142,6 @@ fn median(values: impl Iterator<Item = f32>) -> f32 {
 }
 
 /// The median level of the last `jobs` to end.
-pub(super) fn recent_median(group: &Group, jobs: usize) -> f32 {
-    median(group.entries.iter().take(jobs).map(|entry| entry.level))
+pub(super) fn recent_median(entries: &VecDeque<Entry>, jobs: usize) -> f32 {
+    median(entries.iter().take(jobs).map(|entry| entry.level))
 }

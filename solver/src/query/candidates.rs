@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use super::Candidate;
-use super::cpu::JOBS_PER_TASK;
 use super::picks::Pick;
 use super::scoring::Batch;
+use super::scoring::JOBS_PER_TASK;
 use crate::backend::arbiter;
 use crate::base::bits::members;
 

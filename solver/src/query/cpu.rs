@@ -3,7 +3,7 @@
 use fearless_simd::{Level, Simd, dispatch};
 
 use super::picks::{Pick, Picker};
-use super::scoring::Batch;
+use super::scoring::{Batch, JOBS_PER_TASK};
 use super::{MAX_K, Mode};
 use crate::backend::arbiter;
 use crate::scoring::nearest::index::Index;
@@ -12,8 +12,6 @@ use crate::scoring::nearest::row::{Hit, Ranking};
 use crate::scoring::nearest::scorer::few_candidates;
 use crate::scoring::nearest::squad::{Scope, Squad};
 use crate::state::session::Session;
-
-pub(super) const JOBS_PER_TASK: usize = 256;
 
 pub(super) fn query_indexed(batch: &Batch, index: &Index) -> Vec<Pick> {
     let Session { fleet, free, .. } = batch.session;

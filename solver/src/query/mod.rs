@@ -20,6 +20,7 @@ mod gpu;
 mod merged;
 mod options;
 mod picks;
+mod rank;
 mod scoring;
 #[cfg(test)]
 mod tests;

@@ -1,7 +1,6 @@
 //! The GPUs that a job would take on its best nodes. The engine picks them, and so confirms every node.
 
-use super::cpu::JOBS_PER_TASK;
-use super::scoring::Batch;
+use super::scoring::{Batch, JOBS_PER_TASK};
 use crate::backend::arbiter;
 use crate::scoring::nearest::row::Hit;
 use crate::scoring::nearest::scorer::tightest_gpus;

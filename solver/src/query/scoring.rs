@@ -1,8 +1,6 @@
-//! The distinct waiting jobs and the nodes as rows, and the choice of who ranks them.
+//! The distinct waiting jobs and the nodes as rows.
 
-use super::cpu::JOBS_PER_TASK;
-use super::picks::{Pick, confirm_all};
-use super::{Mode, cpu, gpu};
+use super::Mode;
 use crate::Result;
 use crate::backend::{Operation, Processor, Work, arbiter};
 use crate::scoring::nearest::index::Index;
@@ -17,7 +15,8 @@ const SCAN_NS_PER_PAIR: f64 = 0.7;
 const SQUAD_NS_PER_PAIR: f64 = 0.02;
 const SQUAD_NS_PER_JOB: f64 = 250.0;
 /// With no more jobs than this, scanning every node for each is over before an index would be built.
-const MAX_JOBS_TO_SCAN: usize = 256;
+pub(super) const MAX_JOBS_TO_SCAN: usize = 256;
+pub(super) const JOBS_PER_TASK: usize = 256;
 
 /// Here a job is a position among the distinct shapes that wait. Similar ones lie together, as SIMD and warps want.
 pub(super) struct Batch<'a> {
@@ -83,17 +82,6 @@ impl<'a> Batch<'a> {
         let with_selector = waiting.filter(|&(id, _)| !self.session.shapes.get(id).demand.labels.is_empty()).count();
         let scanned_share = with_selector as f64 / self.jobs.len() as f64;
         scanned_share * SCAN_NS_PER_PAIR + SQUAD_NS_PER_PAIR + SQUAD_NS_PER_JOB / self.nodes.len().max(1) as f64
-    }
-
-    /// `k` places for each job, best first.
-    pub fn score(&self, mode: Mode, processor: &Processor) -> Result<Vec<Pick>> {
-        match (mode, processor) {
-            (Mode::Exact, Processor::Cpu) if self.jobs.len() <= MAX_JOBS_TO_SCAN => Ok(cpu::query_exact(self, None)),
-            (Mode::Exact, Processor::Cpu) => Ok(cpu::query_exact(self, Some(&self.index(processor)?))),
-            (Mode::Exact, Processor::Gpu(device)) => confirm_all(self, &gpu::query_exact(device, self)?)
-                .ok_or_else(|| device.error("it named a node where a job does not fit")),
-            (Mode::Indexed, _) => Ok(cpu::query_indexed(self, &self.index(processor)?)),
-        }
     }
 
     pub fn index(&self, processor: &Processor) -> Result<Index> {

@@ -1,10 +1,8 @@
 //! One cycle: a short list of actions, each in a file of its own.
 
-use std::sync::Arc;
-
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::window::Window;
+use super::order_search::OrderSearch;
 use crate::base::deadline::Deadline;
 use crate::model::{Action, CpuGrant, Defragment, Job, Rules};
 use crate::scoring::policy::Scoring;
@@ -15,9 +13,6 @@ use crate::{Policy, Result};
 
 /// The driver's job of each number.
 pub(crate) type Jobs<'f, 'j> = &'f dyn Fn(usize) -> &'j Job;
-
-/// Gives the positions of a window's jobs in a better order than theirs, if it finds one.
-pub(crate) type OrderSearch = Arc<dyn Fn(&Window, Deadline) -> Result<Option<Vec<usize>>> + Send + Sync>;
 
 /// What moves should achieve at the end of each cycle.
 #[derive(Debug, Clone, Copy)]
@@ -50,7 +45,14 @@ impl SchedulingPolicy {
             Some(Defragment::FreeNodes(wanted)) => Some(Consolidation::FreeNodes(wanted as usize)),
             _ => None,
         };
-        Self { order, scorer, evicts: rules.preempt || rules.preempt_equal, consolidation, order_search: None, trusts_run_times: true }
+        Self {
+            order,
+            scorer,
+            evicts: rules.preempt || rules.preempt_equal,
+            consolidation,
+            order_search: None,
+            trusts_run_times: true,
+        }
     }
 
     /// An order that lets small jobs pass large ones must also protect those.

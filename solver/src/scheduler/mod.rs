@@ -11,6 +11,7 @@ mod eviction_rights;
 mod feeding;
 mod forecast;
 mod grow;
+pub(crate) mod order_search;
 mod placement;
 mod plan;
 mod preempt;

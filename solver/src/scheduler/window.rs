@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use std::ops::Bound;
 
 use super::cycle::Cycle;
+use super::order_search::{Gpu, Window, WindowJob};
 use crate::base::bits::members;
 use crate::base::time::NEVER_MS;
 use crate::constraints::reservation;
@@ -24,32 +25,6 @@ pub(crate) const MAX_GPUS_PER_NODE: usize = 16;
 const MAX_LOOKED_AT: usize = 4 * MAX_JOBS;
 /// GPUs that free later than this many times the window's own demand cannot matter to it.
 const GPUS_PER_GPU_ASKED: usize = 4;
-
-/// One GPU, as it is now.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Gpu {
-    /// When its last job should end; zero if it has none.
-    pub free_in_ms: i64,
-    pub level: u32,
-}
-
-pub(crate) struct WindowJob {
-    /// More than one are whole.
-    pub gpus: u32,
-    pub share_milli: u32,
-    pub workers: u32,
-    /// From now.
-    pub deadline_ms: Option<i64>,
-    /// For each node that could take it: its run time there, and the least wait.
-    pub on_nodes: Vec<Option<(i64, i64)>>,
-}
-
-pub(crate) struct Window {
-    pub jobs: Vec<WindowJob>,
-    /// Each node's GPUs, the soonest to free first.
-    pub nodes: Vec<Vec<Gpu>>,
-    pub fragmentation_weight_ms: i64,
-}
 
 impl Cycle<'_> {
     /// A team's next gangs of one priority in a better order, or none.

@@ -59,7 +59,7 @@ pub(crate) trait CostModel: Send + Sync + 'static {
     /// Set if every node costs the same.
     const FIRST_NODE_WINS: bool = false;
 
-    /// The offer of a node that [hosts](Room::hosts) the shape, unless it lacks the GPUs.
+    /// The offer of a node that [hosts](FreeCapacity::hosts) the shape, unless it lacks the GPUs.
     fn offer(&self, fleet: &Fleet, free: &FreeCapacity, node: usize, shape: Shape) -> Option<Offer>;
 
     /// The GPUs of the offer, on a node where the shape fits.
@@ -67,10 +67,10 @@ pub(crate) trait CostModel: Send + Sync + 'static {
         self.offer(fleet, free, node, shape).expect("the shape fits").gpus
     }
 
-    fn node_changed(&mut self, _fleet: &Fleet, _room: &FreeCapacity, _node: usize) {}
+    fn node_changed(&mut self, _fleet: &Fleet, _free: &FreeCapacity, _node: usize) {}
 
     /// Whether the shape's lifetime can raise an offer above what [`Self::least_key`] gives, which ignores it.
-    fn is_timed(&self, _room: &FreeCapacity, _shape: Shape) -> bool {
+    fn is_timed(&self, _free: &FreeCapacity, _shape: Shape) -> bool {
         false
     }
 

@@ -58,8 +58,7 @@ pub(crate) fn replay_while(
     validate(trace, options)?;
     let (policy, arrivals) = (policy(options), arrivals(trace));
     let fleet = Arc::new(Fleet::new(&Problem::new(nodes.to_vec(), Vec::new())?, scan_order(policy.scorer)));
-    let scheduler =
-        Scheduler::new(fleet.clone(), FreeCapacity::new(&fleet), Arc::new(options.rules.clone()), policy);
+    let scheduler = Scheduler::new(fleet.clone(), FreeCapacity::new(&fleet), Arc::new(options.rules.clone()), policy);
 
     let submit_ms = |arrival: Option<&Arrival>| arrival.map(|arrival| arrival.submit_ms);
     let first_ms = submit_ms(arrivals.first()).unwrap_or(0);

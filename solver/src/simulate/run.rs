@@ -51,7 +51,13 @@ pub(super) struct Run<'a> {
 }
 
 impl<'a> Run<'a> {
-    pub fn new(options: &'a Options, mut scheduler: Scheduler, monitor: Monitor, retuning: Retuning<'a>, jobs: usize) -> Self {
+    pub fn new(
+        options: &'a Options,
+        mut scheduler: Scheduler,
+        monitor: Monitor,
+        retuning: Retuning<'a>,
+        jobs: usize,
+    ) -> Self {
         scheduler.scoring.use_parameters(retuning.parameters.clone().map(Arc::new));
         let ClusterState { fleet, rules, .. } = &scheduler.state;
         Self {

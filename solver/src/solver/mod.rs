@@ -189,8 +189,7 @@ impl<'a> Solver<'a> {
         };
         let effects = scheduler.cycle(deadline).complete(&jobs)?;
         let plan = scheduler.plan(scheduler.state.events(), effects);
-        let warnings =
-            [session.warnings(), starvation::warnings(problem, &plan).into_iter().collect(), self.warnings(&scheduler)];
+        let warnings = [session.warnings(), starvation::warnings(problem, &plan).collect(), self.warnings(&scheduler)];
         scheduler.note_events(scheduler.state.events(), &mut outcomes);
         scheduler.cycle(deadline).note_reasons(&waiting, &jobs, &mut Explainer::default(), &mut outcomes);
 

@@ -16,12 +16,14 @@ mod pairs;
 mod policy;
 mod progress;
 mod simulator;
+mod times;
 mod waves;
 
-pub(crate) use kernel::BlockTime;
-pub use kernel::{Kernel, MAX_BLOCKS, RunTime};
+pub use kernel::{Kernel, MAX_BLOCKS};
 pub use occupancy::{BlockShape, GpuLimits, Occupancy};
 pub use pairs::all_pairs;
 pub use policy::BlockPolicy;
 pub use progress::{JobProgress, Remaining};
 pub use simulator::{Figures, Launch, Schedule, Span, simulate};
+pub(crate) use times::BlockTime;
+pub use times::RunTime;

@@ -1,7 +1,7 @@
 //! The online model. It is told of each block as it ends, and of nothing else.
 
-use super::kernel::{BlockTime, RunTime};
 use super::occupancy::Occupancy;
+use super::times::{BlockTime, RunTime};
 use crate::base::pace::Pace;
 
 /// Times are nanoseconds since the kernel started.

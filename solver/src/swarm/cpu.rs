@@ -2,7 +2,7 @@
 
 use super::fitness::Fitness;
 use super::motion::{self};
-use super::search::Swarm;
+use super::particles::Swarm;
 use super::space::Axis;
 use crate::Result;
 use crate::backend::arbiter::{Outlook, Turns};

@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use super::fitness::Fitness;
-use super::search::Swarm;
+use super::particles::Swarm;
 use crate::Result;
 use crate::backend::arbiter::{Outlook, Turns};
 use crate::backend::{Backend, Buffer, Fence, Gpu, Kernel};

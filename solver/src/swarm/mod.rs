@@ -13,6 +13,7 @@ mod memos;
 mod merit;
 mod motion;
 pub(crate) mod online;
+mod particles;
 #[cfg(test)]
 mod plain_decoder;
 mod refine;

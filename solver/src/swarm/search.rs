@@ -9,9 +9,9 @@ use super::decoder::Decoders;
 use super::fitness::Fitness;
 use super::gpu::GpuSwarm;
 use super::image::program;
+use super::particles::Swarm;
 use super::task::Task;
 use crate::Result;
-use crate::backend::arbiter::Turns;
 use crate::backend::{self, Backend, Operation, Processor, Work};
 use crate::base::random::Stream;
 use crate::model::limits::{MAX_PARTICLES, MAX_STEPS};
@@ -29,18 +29,6 @@ const DECODE_TIME: Duration = Duration::from_nanos(400);
 /// A timed search ends after this many steps without gain, or fewer once every worker is placed.
 const PATIENCE_STEPS: u32 = 400;
 const PATIENCE_STEPS_ALL_PLACED: u32 = 30;
-
-/// One back end's swarm.
-pub(super) trait Swarm {
-    /// Moves and scores every particle, and gives each one's best fitness so far.
-    /// If `go_on` turns false it gives `None` and leaves the bests as they were; no step may follow.
-    fn step(&mut self, step: u32, go_on: &(dyn Fn() -> bool + Sync)) -> Result<Option<&[Fitness]>>;
-
-    /// Its place on the device, which it yields within a step.
-    fn turns(&self) -> &Turns;
-
-    fn best_position(&mut self, particle: usize) -> Result<Vec<i32>>;
-}
 
 /// The end of a search.
 pub(crate) struct Found {

@@ -21,7 +21,10 @@ impl Queries {
     pub fn answer_alone(&self, request: &model::Problem, turn: &Turn) -> Answer {
         let stop = || turn.reason_to_stop().is_some();
         let answers = query::answer_each(&self.cluster, &[request], &self.options, &stop, || ())?;
-        self.write(request, answers.and_then(|mut each| each.pop()).ok_or_else(|| query_stopped(turn.reason_to_stop()))?)
+        self.write(
+            request,
+            answers.and_then(|mut each| each.pop()).ok_or_else(|| query_stopped(turn.reason_to_stop()))?,
+        )
     }
 
     fn write(&self, request: &model::Problem, mut answers: Answers) -> Answer {

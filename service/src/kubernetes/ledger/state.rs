@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 
 use kube::core::Selector;
 use swarmfit_solver::backend::Backend;
-use swarmfit_solver::{Options, Parameters};
 use swarmfit_solver::formats::kubernetes::{GPU_INDICES, Pod};
 use swarmfit_solver::tune::Retuner;
+use swarmfit_solver::{Options, Parameters};
 
 use super::node_state::NodeState;
 use super::pods::Uid;

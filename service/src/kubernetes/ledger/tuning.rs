@@ -2,10 +2,10 @@
 
 use std::time::Instant;
 
-use swarmfit_solver::{Parameters, Policy};
 use swarmfit_solver::formats::kubernetes::Pod;
 use swarmfit_solver::model::Node;
 use swarmfit_solver::tune::Retuning;
+use swarmfit_solver::{Parameters, Policy};
 
 use super::node_state::NodeState;
 use super::state::Ledger;

@@ -10,7 +10,7 @@ use utoipa::ToSchema;
 
 use super::holds::RESERVATION_TIME;
 use super::pods::Uid;
-use super::problem::{ProblemBuilder};
+use super::problem::ProblemBuilder;
 use super::state::{Hold, Ledger, Stage, Waiting};
 
 /// How long room is planned for a pod that the scheduler passes over.
@@ -81,7 +81,8 @@ impl Ledger {
             builder.nodes.iter().filter_map(|node_state| node_state.hardware()).map(|node| node.devices.len()).sum();
         let idle_nodes =
             builder.nodes.iter().filter(|node_state| node_state.jobs().iter().all(|job| job.gpus.count == 0)).count();
-        let percent = builder.occupied().solve(self.without_search(), None).map_or(0.0, |answer| answer.allocated_percent);
+        let percent =
+            builder.occupied().solve(self.without_search(), None).map_or(0.0, |answer| answer.allocated_percent);
         let gpus_allocated = (percent * gpus as f64).round() / 100.0;
         Usage { gpus, gpus_allocated, idle_nodes, waiting_pods: self.unheld().count() }
     }

@@ -9,7 +9,8 @@ use crate::cluster::*;
 use crate::model::{Action, Defragment, Device, GpuRequest, Job, Outcome, Problem, Running};
 
 const NOW_MS: i64 = 1_800_000_000_000;
-const PREEMPT: Disruption = Disruption { preempt: Some(true), preempt_equal: None, defragment: None, max_moves: None, warnings: Vec::new() };
+const PREEMPT: Disruption =
+    Disruption { preempt: Some(true), preempt_equal: None, defragment: None, max_moves: None, warnings: Vec::new() };
 
 fn cluster(nodes: usize, gpus: usize, options: &str) -> Cluster {
     let node = |n| Node::new(format!("n{n}"), 64_000, 1 << 18).with_devices(vec![Device::new("H100"); gpus]);

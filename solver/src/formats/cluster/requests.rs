@@ -6,7 +6,6 @@ use crate::formats::json::Json;
 use crate::formats::lists::Origin;
 use crate::formats::members::{Members, scalar, whole_number};
 use crate::formats::nodes::NODES;
-use crate::formats::option_set::OptionSet;
 use crate::formats::record::{DOCUMENT_MEMBERS, parse_flag};
 use crate::formats::request::Request;
 use crate::formats::source::Source;
@@ -15,6 +14,7 @@ use crate::formats::trace::completion;
 use crate::formats::unused_options::Consumer;
 use crate::model::limits::{MAX_JOBS, MAX_NODES};
 use crate::model::{Fault, Job, List, Node, Problem, quoted, validate_names, validate_nodes, validate_rows};
+use crate::option_set::OptionSet;
 use crate::{InputError, Options, Result};
 
 const DEFAULT_HOLD_MS: i64 = 30_000;

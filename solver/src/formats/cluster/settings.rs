@@ -9,9 +9,9 @@ use crate::cluster::Settings;
 use crate::formats::json::Json;
 use crate::formats::members::Members;
 use crate::formats::option_set::option_names;
-use crate::option_set::OptionSet;
 use crate::formats::source::Source;
 use crate::formats::unused_options::Consumer;
+use crate::option_set::OptionSet;
 
 const PARAMETERS: &str = "parameters";
 /// A snapshot says when it was taken; a cluster has the service's clock.

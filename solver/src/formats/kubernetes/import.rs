@@ -13,7 +13,7 @@ use super::tenants::{self, Claim};
 use crate::Result;
 use crate::formats::Loaded;
 use crate::formats::derived::{self, Derived};
-use crate::formats::imported::Imported;
+use crate::formats::import::Imported;
 use crate::formats::notes::Notes;
 use crate::model::{self, Job, Labels, Problem};
 

@@ -3,6 +3,7 @@
 //! This module serves the `swarmfit` service. It is not stable: any release may change it.
 
 mod constraints;
+mod filter;
 mod hami;
 mod hardware;
 mod import;

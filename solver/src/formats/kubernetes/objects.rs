@@ -6,7 +6,7 @@ use serde::de::{Error, IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
 use super::constraints::{NodeAffinity, Taint, Toleration};
-use super::quantity::Resources;
+use super::quantity::{Resources, or_default};
 use crate::model::Labels;
 
 /// Annotations can be large, and one of them repeats the whole object with its environment.
@@ -186,11 +186,6 @@ pub struct Volume {
 /// An object of which only the presence matters.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 pub struct Present {}
-
-/// Go writes an empty list or map as `null`.
-pub(super) fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(input: D) -> Result<T, D::Error> {
-    Option::deserialize(input).map(Option::unwrap_or_default)
-}
 
 fn kept_annotations<'de, D: Deserializer<'de>>(input: D) -> Result<Labels, D::Error> {
     struct Kept;

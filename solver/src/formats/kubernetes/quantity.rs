@@ -6,7 +6,6 @@ use std::fmt;
 use serde::de::{Error, Visitor};
 use serde::{Deserialize, Deserializer};
 
-use super::objects::or_default;
 use crate::model::quoted;
 
 const MILLI_BYTES_PER_MIB: u64 = 1000 << 20;
@@ -120,4 +119,9 @@ impl Resources {
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.0.iter().filter(|(_, amount)| amount.milli > 0).map(|(name, _)| name.as_str())
     }
+}
+
+/// Go writes an empty list or map as `null`.
+pub(super) fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(input: D) -> Result<T, D::Error> {
+    Option::deserialize(input).map(Option::unwrap_or_default)
 }

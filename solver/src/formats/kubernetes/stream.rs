@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::import::Import;
-use crate::formats::imported::Take;
+use crate::formats::import::Take;
 use crate::formats::json::malformed;
 use crate::formats::source::{Opened, in_file, unreadable};
 use crate::model::limits::{MAX_JOBS, MAX_NODES};

@@ -5,7 +5,7 @@ use super::hostlist;
 use super::limits::Limits;
 use super::records::Record;
 use crate::Result;
-use crate::formats::imported::Owner;
+use crate::formats::import::Owner;
 use crate::formats::notes::Notes;
 use crate::model::limits::{MAX_CPU_MILLI, MAX_GPUS_PER_JOB, MAX_MEMORY_MIB, MAX_NODES};
 

@@ -1,6 +1,6 @@
 //! Slurm's output as records of keys and values.
 
-use super::tables::Table;
+use super::tables::{Layout, Table};
 use crate::base::time::milliseconds;
 use crate::formats::date::parse_time;
 use crate::formats::duration::{ShortClock, parse_seconds};
@@ -40,14 +40,6 @@ pub(super) enum Kind {
     Partition,
     Reservation,
     Job,
-}
-
-/// Which of Slurm's commands wrote a file.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(in crate::formats) enum Layout {
-    /// `scontrol show` or `squeue`.
-    Present,
-    Sacct,
 }
 
 /// `None` if the text is not Slurm's.

@@ -1,6 +1,5 @@
 //! The tables of `squeue` and `sacct`, whose columns get the keys that `scontrol` uses.
 
-use super::records::Layout;
 use crate::InputError;
 
 /// The key, then the titles of `squeue` and `sacct` that mean it.
@@ -138,4 +137,12 @@ fn padded_cells<'a>(line: &'a str, starts: &[usize]) -> Option<Vec<&'a str>> {
     }
     let ends = starts.iter().skip(1).copied().chain([line.len()]);
     starts.iter().zip(ends).map(|(&start, end)| line.get(start.min(line.len())..end.min(line.len()))).collect()
+}
+
+/// Which of Slurm's commands wrote a file.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(in crate::formats) enum Layout {
+    /// `scontrol show` or `squeue`.
+    Present,
+    Sacct,
 }

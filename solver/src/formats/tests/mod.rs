@@ -6,7 +6,8 @@ mod terms;
 
 use proptest::test_runner::{Config, RngSeed};
 
-use super::lists::{self, Origin};
+use super::lists::Origin;
+use super::problem;
 use super::source::Source;
 use crate::model::Problem;
 use crate::{Error, InputError, Result};
@@ -17,7 +18,7 @@ fn read(nodes: impl AsRef<[u8]>, jobs: impl AsRef<[u8]>) -> Result<(Problem, Vec
     let nodes = Source::decode(nodes.as_ref().into(), Some("nodes".into()))?;
     let jobs = Source::decode(jobs.as_ref().into(), Some("jobs".into()))?;
     let mut warnings = Vec::new();
-    Ok((lists::problem(Origin::File(&nodes), Origin::File(&jobs), None, &mut warnings)?, warnings))
+    Ok((problem::problem(Origin::File(&nodes), Origin::File(&jobs), None, &mut warnings)?, warnings))
 }
 
 fn refusal<T: std::fmt::Debug>(result: Result<T>) -> InputError {

@@ -87,7 +87,7 @@ impl Line {
         let wait_s = entry.seconds(Column::Wait)?.or(waited_s).unwrap_or(0.0);
         let mut line = Self { submission, phase, wait_s, ran_s, used: usage(entry)?, gives_totals: entry.gives_totals };
         if entry.is_sacct {
-            sacct::add_usage(entry, &mut line)?;
+            sacct::add_usage(entry, &line.submission.job, ran_s, &mut line.used)?;
         }
         Ok(line)
     }
@@ -146,4 +146,14 @@ fn usage(entry: &Entry) -> Result<Usage> {
         gpu_milli,
         gpu_memory_mib: entry.amount(Column::GpuMemoryUsed, Unit::Mib)?,
     })
+}
+
+/// Whether this row is a step, such as `123.batch`. Steps follow their job, and carry its measurements.
+pub(super) fn add_step(entry: &Entry, last: Option<&mut Line>) -> Result<bool> {
+    let id = entry.text(Column::JobId)?.unwrap_or_default();
+    let Some((job, _)) = id.split_once('.') else { return Ok(false) };
+    if let Some(line) = last.filter(|line| line.submission.job.name == job) {
+        sacct::add_usage(entry, &line.submission.job, line.ran_s, &mut line.used)?;
+    }
+    Ok(true)
 }

@@ -127,7 +127,7 @@ fn read_list(list: List, purpose: Purpose, options: &TraceOptions) -> Result<Loa
 fn read_lines(list: List, purpose: Purpose, options: &TraceOptions) -> Result<Loaded<Vec<Line>>> {
     let mut lines: Vec<Line> = Vec::new();
     let mut warnings = list.for_each(purpose, options, |entry| {
-        if entry.is_sacct && sacct::add_step(entry, lines.last_mut())? {
+        if entry.is_sacct && line::add_step(entry, lines.last_mut())? {
             return Ok(());
         }
         lines.push(Line::read(entry, purpose, lines.len() + 1)?);

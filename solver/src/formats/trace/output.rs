@@ -5,8 +5,8 @@ use std::io::{self, Write};
 use serde::Serialize;
 
 use crate::base::time::seconds;
-use crate::formats::answer::write_row;
 use crate::formats::spreadsheet::as_text;
+use crate::formats::spreadsheet::write_row;
 use crate::predict::{Backtest, Estimate, Prediction, RightSize, Submission};
 
 const FIGURES: [&str; 4] = ["p10", "p50", "p90", "mean"];

@@ -2,8 +2,8 @@
 
 use super::columns::Column;
 use super::entry::Entry;
-use super::line::Line;
 use crate::model::{GpuRequest, Job, WHOLE_GPU_MILLI, quoted};
+use crate::predict::Usage;
 use crate::{InputError, Result};
 
 const MIB: f64 = 1024.0 * 1024.0;
@@ -101,19 +101,8 @@ fn requested_bytes(entry: &Entry, cpus: f64, nodes: f64) -> Result<Option<f64>> 
     })
 }
 
-/// Whether this row is a step, such as `123.batch`. Steps follow their job, and carry its measurements.
-pub(super) fn add_step(entry: &Entry, last: Option<&mut Line>) -> Result<bool> {
-    let id = entry.text(Column::JobId)?.unwrap_or_default();
-    let Some((job, _)) = id.split_once('.') else { return Ok(false) };
-    if let Some(line) = last.filter(|line| line.submission.job.name == job) {
-        add_usage(entry, line)?;
-    }
-    Ok(true)
-}
-
 /// Raises the job's usage to this row's. Slurm writes zero for what it did not measure.
-pub(super) fn add_usage(entry: &Entry, line: &mut Line) -> Result<()> {
-    let job = &line.submission.job;
+pub(super) fn add_usage(entry: &Entry, job: &Job, ran_s: f64, used: &mut Usage) -> Result<()> {
     let step_nodes = amount(entry, Column::Nodes)?.unwrap_or(job.workers.into()).max(1.0);
     let tasks = amount(entry, Column::Tasks)?.unwrap_or(step_nodes);
     let (total, task) = (Tres::read(entry, Column::TotalUsage)?, Tres::read(entry, Column::TaskUsage)?);
@@ -125,14 +114,11 @@ pub(super) fn add_usage(entry: &Entry, line: &mut Line) -> Result<()> {
         *slot = (*slot).max(amount.filter(|&amount| amount > 0.0).map(|amount| amount.ceil() as u32));
     };
 
-    let cpu_s = entry.seconds(Column::TotalCpu)?.filter(|_| line.ran_s > 0.0);
-    raise(&mut line.used.cpu_milli, cpu_s.map(|cpu_s| 1000.0 * cpu_s / line.ran_s / f64::from(job.workers)));
+    let cpu_s = entry.seconds(Column::TotalCpu)?.filter(|_| ran_s > 0.0);
+    raise(&mut used.cpu_milli, cpu_s.map(|cpu_s| 1000.0 * cpu_s / ran_s / f64::from(job.workers)));
     let bytes = per_node("mem").or(amount(entry, Column::MaxRss)?.map(|one| one * tasks_per_node));
-    raise(&mut line.used.memory_mib, bytes.map(|bytes| bytes / MIB));
-    raise(
-        &mut line.used.gpu_milli,
-        per_gpu("gres/gpuutil").map(|percent| (percent * 10.0).min(WHOLE_GPU_MILLI.into())),
-    );
-    raise(&mut line.used.gpu_memory_mib, per_gpu("gres/gpumem").map(|bytes| bytes / MIB));
+    raise(&mut used.memory_mib, bytes.map(|bytes| bytes / MIB));
+    raise(&mut used.gpu_milli, per_gpu("gres/gpuutil").map(|percent| (percent * 10.0).min(WHOLE_GPU_MILLI.into())));
+    raise(&mut used.gpu_memory_mib, per_gpu("gres/gpumem").map(|bytes| bytes / MIB));
     Ok(())
 }

@@ -8,10 +8,10 @@ use fastrand::Rng;
 use super::history::{ASSUMED_MEAN_S, MIN_JOBS, exponential};
 use super::model::{Model, Run};
 use super::search::Study;
-use crate::state::fleet::{Fleet, ScanOrder};
-use crate::state::shapes::Shapes;
 use crate::model::{Job, Node, Problem};
 use crate::scoring::tuned::costs::Costs;
+use crate::state::fleet::{Fleet, ScanOrder};
+use crate::state::shapes::Shapes;
 use crate::swarm::budget::{Budget, Progress};
 use crate::{Options, Parameters, Result, backend};
 

@@ -15,12 +15,11 @@ use std::time::Duration;
 use self::plan::Plan;
 use super::cpu::CpuSwarm;
 use super::gpu::GpuSwarm;
-use super::search::Swarm;
+use super::particles::Swarm;
 use crate::backend::{self, Backend, Processor, Work};
 use crate::base::deadline::Deadline;
 use crate::base::random::Stream;
-use crate::scheduler::cycle::OrderSearch;
-use crate::scheduler::window::Window;
+use crate::scheduler::order_search::{OrderSearch, Window};
 use crate::{Policy, Result};
 
 /// What one core takes to weigh one node for one job, roughly.

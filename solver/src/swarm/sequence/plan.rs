@@ -1,7 +1,7 @@
 //! A window in the small integers that the kernels take.
 
 use crate::backend::Kernel;
-use crate::scheduler::window::{Gpu, Window, WindowJob};
+use crate::scheduler::order_search::{Gpu, Window, WindowJob};
 use crate::swarm::gpu::{Program, THREADS};
 use crate::swarm::space::Axis;
 

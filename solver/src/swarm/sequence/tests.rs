@@ -2,7 +2,8 @@ use fastrand::Rng;
 
 use super::*;
 use crate::backend::testing::gpus;
-use crate::scheduler::window::{Gpu, MAX_GPUS, MAX_JOBS, MAX_NODES, MAX_WORKERS, WindowJob};
+use crate::scheduler::order_search::{Gpu, WindowJob};
+use crate::scheduler::window::{MAX_GPUS, MAX_JOBS, MAX_NODES, MAX_WORKERS};
 use crate::swarm::tests::course;
 
 const IDLE: Gpu = Gpu { free_in_ms: 0, level: 1000 };
