@@ -105,7 +105,7 @@ fn replay(folder: &Folder, nodes: &[Value], jobs: &[Value]) -> (Verdicts, u64) {
     let figures = json_of(folder, &format!("simulate {FILES} --run-times requested --out rows.csv --json"));
     let rows = crate::simulate::audit::rows(&folder.read("rows.csv")).into_iter().filter(|row| row.start_ms == 0);
     let started = starts(rows.map(|row| (row.job, row.node, row.gpus.iter().map(|&gpu| gpu as u64).collect())));
-    (started, figures["runs"][0]["never_ran_jobs"].as_u64().unwrap())
+    (started, list(&figures["runs"][0]["never_ran"]).len() as u64)
 }
 
 #[test]

@@ -70,7 +70,9 @@ impl Explainer {
         let (state, holder) = (&*cycle.state, cycle.memory.barred_by.get(&class));
         let held = state.reservations().iter().find(|held| Some(&held.gang) == holder && held.gang != id);
         let held = held.or_else(|| state.reservations().iter().find(|held| fits && held.gang != id));
-        if let Some(held) = held.filter(|_| is_admitted.contains(&true)) {
+        // A search for victims can meet a reservation before it finds that the gang could never run.
+        let held = held.filter(|_| is_admitted.contains(&true));
+        if let Some(held) = held.filter(|_| fits || self.first_possible(cycle, &requests, None).is_some()) {
             return Some(Arc::new(reservation::refusal(state, held, &jobs(state.gang(held.gang).members[0].job).name)));
         } else if fits {
             return None;

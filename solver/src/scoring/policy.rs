@@ -21,9 +21,9 @@ use crate::state::gang::{Gang, GangId, Member};
 use crate::state::lifetime::Lifetime;
 use crate::state::shapes::{Shape, Shapes};
 
-/// A first batch counts as workload if it is at least this part of what was seen. A smaller one would teach little,
+/// A batch counts as workload if it is at least this part of what was seen. A smaller one would teach little,
 /// and each dry run of it would have to be unlearnt.
-const FIRST_BATCH_PART: u64 = 8;
+const BATCH_PART: u64 = 8;
 
 pub(crate) struct Scoring {
     policy: Policy,
@@ -110,7 +110,7 @@ impl Scoring {
     /// Makes the scorer again whenever the workload, with this batch, has doubled.
     pub fn learn(&mut self, state: &mut ClusterState, mut batch: &[GangId]) {
         let mut arriving: u64 = batch.iter().map(|&id| state.gang(id).unbound.len() as u64).sum();
-        if self.fitted.is_none() && arriving * FIRST_BATCH_PART < self.seen_workers {
+        if arriving * BATCH_PART < self.seen_workers {
             (batch, arriving) = (&[], 0);
         }
         let (workers, is_untuned) =

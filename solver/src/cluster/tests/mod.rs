@@ -177,8 +177,8 @@ fn a_hold_ends_at_its_time_unless_it_is_confirmed() {
 
 #[test]
 fn a_small_dry_run_leaves_the_scheduler_ready_for_the_next() {
-    let mut cluster = one_node(4);
-    place(&mut cluster, &[job("a", 2)], Mode::Commit, &Disruption::default());
+    let mut cluster = one_node(16);
+    place(&mut cluster, &[job("a", 12)], Mode::Commit, &Disruption::default());
     cluster.distrust_scheduler();
     place(&mut cluster, &[job("b", 1)], Mode::DryRun, &Disruption::default());
     assert!(cluster.live.as_ref().unwrap().has_learnt());
