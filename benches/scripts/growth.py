@@ -39,7 +39,10 @@ def write(path: Path, rows: Iterable[Row]) -> None:
 
 def write_racks(folder: Path, count: int) -> None:
     node: Row = {"cpu": 96, "memory_mib": 786_432, "gpus": 8, "model": "A100"}
-    write(folder / "nodes.csv", ({"name": f"n{n}", **node, "labels": f"rack=r{n // NODES_PER_RACK}"} for n in range(count)))
+    write(
+        folder / "nodes.csv",
+        ({"name": f"n{n}", **node, "labels": f"rack=r{n // NODES_PER_RACK}"} for n in range(count)),
+    )
 
 
 def whole(name: str, gpus: int) -> Row:
@@ -51,7 +54,9 @@ def long_queue(folder: Path, size: int) -> list[str]:
     write_racks(folder, 40)
     draws = random.Random(1)
     sizes = draws.choices([1, 2, 4, 8], [6, 2, 1, 1], k=4000 * size)
-    jobs = (whole(f"j{n}", gpus) | {"submit": 12 * n, "duration": draws.randint(60, 7000)} for n, gpus in enumerate(sizes))
+    jobs = (
+        whole(f"j{n}", gpus) | {"submit": 12 * n, "duration": draws.randint(60, 7000)} for n, gpus in enumerate(sizes)
+    )
     write(folder / "jobs.csv", jobs)
     return ["simulate", "--backend=cpu"]
 
@@ -65,13 +70,16 @@ def advice(folder: Path, size: int) -> list[str]:
     nodes, draws = 1000 * size, random.Random(1)
     write_racks(folder, nodes)
     jobs = [
-        whole(f"r{n}-{gpu}", 1) | {"node": f"n{n}", "gpu_indices": gpu, "movable": "true", "start": 0, "duration": draws.randint(60, 90_000)}
+        whole(f"r{n}-{gpu}", 1)
+        | {"node": f"n{n}", "gpu_indices": gpu, "movable": "true", "start": 0, "duration": draws.randint(60, 90_000)}
         for n in range(nodes)
         for gpu in range(draws.randint(3, 7))
     ]
     for n in range(nodes // 2):
         gang: Row = {"workers": 2, "require_same": "rack"} if n % 4 == 0 else {}
-        jobs.append(whole(f"w{n}", draws.choice([6, 8])) | gang | {"priority": n % 3, "duration": draws.randint(60, 90_000)})
+        jobs.append(
+            whole(f"w{n}", draws.choice([6, 8])) | gang | {"priority": n % 3, "duration": draws.randint(60, 90_000)}
+        )
     write(folder / "jobs.csv", jobs)
     return ["advise"]
 
@@ -81,7 +89,9 @@ def evictions(folder: Path, size: int) -> list[str]:
     nodes = 300 * size
     write_racks(folder, nodes)
     jobs = [whole(f"r{n}-{gpu}", 1) | {"node": f"n{n}", "gpu_indices": gpu} for n in range(nodes) for gpu in range(8)]
-    jobs += [whole(f"g{n}", 8) | {"workers": 2, "require_same": "rack", "priority": 1 + n % 3} for n in range(nodes // 3)]
+    jobs += [
+        whole(f"g{n}", 8) | {"workers": 2, "require_same": "rack", "priority": 1 + n % 3} for n in range(nodes // 3)
+    ]
     write(folder / "jobs.csv", jobs)
     return ["solve", "--preempt", "--backend=cpu", "--steps=0", f"--out={folder / 'answer.csv'}"]
 
@@ -91,7 +101,12 @@ def terms(folder: Path, size: int) -> list[str]:
     machines, draws = instances.cluster() * size, random.Random(1)
     instances.write(folder, machines, [])
     jobs: Iterable[Row] = (
-        {"name": f"j{n}", "cpu": f"{job.cpu_milli}m", "memory_mib": job.memory_mib, "gpus": job.gpu_milli / instances.WHOLE_MILLI}
+        {
+            "name": f"j{n}",
+            "cpu": f"{job.cpu_milli}m",
+            "memory_mib": job.memory_mib,
+            "gpus": job.gpu_milli / instances.WHOLE_MILLI,
+        }
         | {"priority": draws.randrange(3), "team": f"t{draws.randrange(8)}", "duration": draws.randint(60, 90_000)}
         for n, job in enumerate(instances.queue("default", 1, machines))
     )
@@ -136,7 +151,11 @@ def tenfold(folder: Path, binaries: list[str]) -> None:
             words = workload(folder, size)
             costs.append([measure(binary, folder, words) for binary in binaries])
         for binary, small, large in zip(binaries, *costs, strict=True):
-            ratios = f"{large.elapsed_s / small.elapsed_s:.1f}x | {large.peak_mib / small.peak_mib:.1f}x" if small and large else " | "
+            ratios = (
+                f"{large.elapsed_s / small.elapsed_s:.1f}x | {large.peak_mib / small.peak_mib:.1f}x"
+                if small and large
+                else " | "
+            )
             print(f"| {title} | {binary} | {seconds(small)} | {seconds(large)} | {ratios} |", flush=True)
 
 
@@ -145,13 +164,23 @@ def philly(folder: Path, binaries: list[str]) -> None:
     trace = Path(os.environ["SWARMFIT_DATA"], "philly/philly.csv")
     for policy in ("fifo", "fifo-skip", "swarm"):
         words = ["simulate", "--split-large", "--backend=cpu", f"--policy={policy}"]
-        print(f"| philly, `{policy}` |", " | ".join(seconds(measure(b, folder, words, trace)) for b in binaries), "|", flush=True)
+        print(
+            f"| philly, `{policy}` |",
+            " | ".join(seconds(measure(b, folder, words, trace)) for b in binaries),
+            "|",
+            flush=True,
+        )
 
 
 def limit(folder: Path, binaries: list[str]) -> None:
     for title, workload in [("gangs with evictions", evictions), ("`advise`", advice)]:
         words = [word for word in workload(folder, 10) if word != "--steps=0"] + ["--time-limit=1"]
-        print(f"| {title}, `--time-limit 1` |", " | ".join(seconds(measure(b, folder, words)) for b in binaries), "|", flush=True)
+        print(
+            f"| {title}, `--time-limit 1` |",
+            " | ".join(seconds(measure(b, folder, words)) for b in binaries),
+            "|",
+            flush=True,
+        )
 
 
 def main(*arguments: str) -> None:

@@ -11,6 +11,7 @@ use crate::model::{Reason, ReasonCode, quoted};
 use crate::state::capacity::NodeCapacity;
 use crate::state::cluster::{ClusterState, Reservation};
 use crate::state::gang::{Binding, GangId};
+use crate::state::request::Request;
 use crate::state::slot::Slot;
 use crate::state::workers::lowest_gpus;
 
@@ -71,13 +72,15 @@ pub(crate) fn is_kept(state: &mut ClusterState, held: &Reservation) -> bool {
     held.nodes().all(|node| spare_at(state, node, GangId::MAX, held.start_ms).is_some())
 }
 
-/// Leaves the reserved nodes only what a gang may hold over this time, within a transaction that will be rolled back.
-pub(crate) fn restrict(state: &mut ClusterState, id: GangId, from_ms: i64, end_ms: i64) {
+/// Leaves the reserved nodes only what a request may hold over this time, within a transaction that will be rolled back.
+pub(crate) fn restrict(state: &mut ClusterState, request: &Request, from_ms: i64, end_ms: i64) {
+    let id = request.gang;
     let overlapping = state.reservations().iter().filter(|held| held.overlaps(id, end_ms));
     let mut starts =
         Vec::from_iter(overlapping.flat_map(|held| held.nodes().map(|node| (node, held.start_ms.max(from_ms)))));
     starts.sort_unstable();
     starts.dedup();
+    starts.retain(|&(node, _)| request.shapes.chunk_by(u32::eq).any(|run| state.fits(node, run[0])));
     let spare = Vec::from_iter(starts.iter().map(|&(node, time_ms)| (node, spare_at(state, node, id, time_ms))));
     spare.into_iter().for_each(|(node, spare)| state.restrict(node, spare.as_ref()));
 }

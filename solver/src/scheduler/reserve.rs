@@ -180,7 +180,7 @@ impl Cycle<'_> {
             }
             (has_gained, next_try) = (false, released.len() + 1 + released.len() / EXACT_RELEASES);
             let found = self.trial(|cycle| {
-                reservation::restrict(cycle.state, request.gang, end_ms, NEVER_MS);
+                reservation::restrict(cycle.state, request, end_ms, NEVER_MS);
                 let places = cycle.find(request)?;
                 request.shapes.iter().zip(&places).for_each(|(&shape, &place)| cycle.state.take(shape, place));
                 let fits_elsewhere = |&shape: &u32| {
@@ -227,7 +227,7 @@ impl Cycle<'_> {
             // Other places may be slower, and then end later still.
             allowed_ms = if allowed_ms == i64::MIN { end_ms } else { NEVER_MS };
             let elsewhere = self.trial(|cycle| {
-                reservation::restrict(cycle.state, id, now_ms, allowed_ms);
+                reservation::restrict(cycle.state, request, now_ms, allowed_ms);
                 find(cycle)
             });
             places = elsewhere.ok_or(holder)?;
