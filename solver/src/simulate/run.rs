@@ -137,6 +137,9 @@ impl<'a> Run<'a> {
         record.never = never.map(|reason| reason.message.clone());
         idle.state.remove(on_idle);
         if record.never.is_some() {
+            // It is a part of the workload all the same, as in a batch.
+            let Scheduler { state, scoring, .. } = &mut self.scheduler;
+            scoring.observe(arrival.jobs.iter().map(|(_, job)| (state.shape_of(job), job.workers)));
             self.close(arrival, record);
             return Ok(());
         }
