@@ -16,6 +16,7 @@ mod predict;
 mod public_traces;
 mod python_example;
 mod queries;
+mod rules;
 mod scenarios;
 mod scheduling;
 mod simulate;

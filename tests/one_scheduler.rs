@@ -38,16 +38,21 @@ fn problem(rng: &mut Rng) -> (Vec<Value>, Vec<Value>) {
     let node = |number| {
         let (model, memory_mib) = pick(rng, &[("T4", 16_384), ("A100", 40_960)]);
         json!({"name": format!("n{number}"), "cpu": pick(rng, &[16, 48]), "memory_mib": 65_536, "model": model,
-            "gpus": pick(rng, &[2, 4, 8]), "gpu_memory_mib": memory_mib, "labels": {"rack": format!("r{}", number % 3)}})
+            "gpus": pick(rng, &[2, 4, 8]), "gpu_memory_mib": memory_mib, "labels": {"rack": format!("r{}", number % 3)},
+ "resources": {"nic": rng.u32(..4)}})
     };
     let nodes = (0..6).map(node).collect();
     let job = |number| {
         let mut job = json!({"name": format!("j{number}"), "cpu": rng.u32(1..12), "memory_mib": 1024, "priority": rng.u32(..3),
             "gpus": pick(rng, &[0.0, 0.25, 0.6, 1.0, 1.0, 2.0, 4.0, 16.0]), "team": pick(rng, &["a", "b"])});
-        match rng.u32(..8) {
+        match rng.u32(..12) {
             0 => job["workers"] = 3.into(),
             1 => (job["workers"], job["require_same"]) = (rng.u32(2..6).into(), "rack".into()),
             2 => job["models"] = json!([pick(rng, &["T4", "H100"])]),
+            3 => job["resources"] = json!({"nic": rng.u32(1..5)}),
+            4 => (job["workers"], job["max_per"]) = (rng.u32(2..5).into(), json!({pick(rng, &["node", "rack"]): 1})),
+            5 => (job["group"], job["max_per"]) = ("apart".into(), json!({"node": 1})),
+            6 => job["prefer"] = json!({"rack": "r1"}),
             _ => {}
         }
         job
@@ -114,9 +119,13 @@ fn every_driver_gives_the_same_verdicts_and_those_that_book_the_same_places() {
     for seed in 0..12 {
         println!("seed {seed}");
         let (nodes, jobs) = problem(&mut Rng::with_seed(seed));
-        let teams = json!([{"name": "a", "limit_gpus": 9}, {"name": "b", "weight": 2}]);
+        let teams = json!([{"name": "a", "limit_gpus": 9, "parent": "all"}, {"name": "all", "limit_gpus": 20},
+            {"name": "b", "weight": 2, "parent": "all", "model_limits": {"A100": 5}}]);
         let policy = ["swarm", "swarm", "swarm", "fgd", "swarm", "best-fit"][seed as usize % 6];
         let mut options = json!({"policy": policy, "backend": "cpu", "teams": teams});
+        if seed % 4 > 1 {
+            options["topology"] = json!(["rack"]);
+        }
         folder.write("problem.json", json!({"nodes": nodes, "jobs": jobs}).to_string());
         if seed % 2 == 0 {
             folder.write("policy.json", options.to_string());
@@ -180,7 +189,7 @@ fn a_term_that_changes_nothing_changes_no_answer() {
         (0..).zip(["", "--refine 5", "--window 1", "--window 7", "--steps 0", "--policy fgd", "--policy bfe"])
     {
         let (nodes, mut jobs) = problem(&mut Rng::with_seed(seed));
-        let terms = ["priority", "team", "require_same"];
+        let terms = ["priority", "team", "require_same", "resources", "max_per", "group", "prefer"];
         jobs.iter_mut().for_each(|job| job.as_object_mut().unwrap().retain(|name, _| !terms.contains(&name.as_str())));
         let answer = |term: Value, more_flags: &str| {
             let mut jobs = jobs.clone();
@@ -190,14 +199,22 @@ fn a_term_that_changes_nothing_changes_no_answer() {
             [answer["placements"].clone(), answer["unplaced"].clone()]
         };
         let plain = answer(json!({}), "");
-        for term in [json!({"priority": 1}), json!({"team": "all"}), json!({"submit": 5}), json!({"movable": true})] {
+        for term in [
+            json!({"priority": 1}),
+            json!({"team": "all"}),
+            json!({"submit": 5}),
+            json!({"movable": true}),
+            json!({"group": "g"}),
+            json!({"min_runtime": 60}),
+            json!({"prefer": {"rack": "none"}}),
+        ] {
             assert_eq!(answer(term.clone(), ""), plain, "{flags} {term}");
         }
         assert_eq!(answer(json!({}), "--max-moves 11 --preempt"), plain, "{flags}");
     }
 }
 
-fn case(name: &str) -> String {
+pub fn case(name: &str) -> String {
     std::fs::read_to_string(format!("{CHECKOUT}/tests/fixtures/cases/{name}.json")).unwrap()
 }
 

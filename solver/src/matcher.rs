@@ -8,6 +8,7 @@ use crate::query::{self, Candidate, Mode};
 use crate::scheduler::Scheduler;
 use crate::scheduler::reasons::Explainer;
 use crate::scoring::cost::Scorer;
+use crate::scoring::cost::Surcharge;
 use crate::scoring::nearest::row::Hit;
 use crate::scoring::nearest::scorer::Nearest;
 use crate::scoring::nearest::space::{Mapping, Priority, Space, Task, Tenancy};
@@ -73,6 +74,17 @@ impl Indexes {
 impl Scorer for Indexes {
     fn choose(&mut self, fleet: &Fleet, free: &FreeCapacity, shape: Shape) -> Option<Choice> {
         self.of(fleet, free, self.task.priority).choose_for(fleet, free, shape, self.task)
+    }
+
+    fn choose_among(
+        &mut self,
+        fleet: &Fleet,
+        free: &FreeCapacity,
+        shape: Shape,
+        nodes: Option<&[u32]>,
+        surcharge: Surcharge,
+    ) -> Option<Choice> {
+        self.of(fleet, free, self.task.priority).choose_among_for((fleet, free), (shape, self.task), nodes, surcharge)
     }
 
     fn node_changed(&mut self, fleet: &Fleet, free: &FreeCapacity, node: usize) {

@@ -1,5 +1,7 @@
 //! Small problems against an exhaustive search: `never` is always true, and a plan is found when one exists.
 
+use std::collections::BTreeSet;
+
 use fastrand::Rng;
 use swarmfit_solver::backend::Backend;
 use swarmfit_solver::check::check_plan;
@@ -19,6 +21,7 @@ fn nodes(rng: &mut Rng) -> Vec<Node> {
         let devices = cards.map(|(model, memory_mib)| Device::new(model).with_memory_mib(memory_mib)).collect();
         let mut node = Node::new(format!("n{number}"), 1000 * rng.u32(4..=10), 1000).with_devices(devices);
         node.labels.insert("rack".into(), rng.u32(..2).to_string());
+        node.resources.insert("nic".into(), rng.u64(..4));
         node
     };
     (0..3).map(node).collect()
@@ -33,6 +36,12 @@ fn job(rng: &mut Rng, name: String) -> Job {
     }
     let terms = job.terms_mut();
     (terms.team, terms.priority, terms.preemptible) = (pick(rng, &TEAMS).into(), rng.i32(0..3), rng.u32(..5) > 0);
+    terms.resources.extend((rng.u32(..6) == 0).then(|| ("nic".into(), 1)));
+    terms.min_runtime_ms = (rng.u32(..10) == 0).then_some(1);
+    if rng.u32(..4) == 0 {
+        terms.group = Some("group".into());
+        terms.max_per.extend(rng.bool().then(|| (pick(rng, &["node", "rack"]).into(), rng.u32(1..=2))));
+    }
     job
 }
 
@@ -102,7 +111,21 @@ fn subsets<T: Copy>(items: &[T]) -> impl Iterator<Item = Vec<T>> {
     (0..1 << items.len()).map(|set| (0..items.len()).filter(|at| set >> at & 1 == 1).map(|at| items[at]).collect())
 }
 
-fn all_fit(nodes: &[Node], free: &[Free], workers: &[&Job], rack: Option<&String>) -> bool {
+/// Whether a worker may join those that have their nodes.
+fn may_join(worker: &Job, node: &Node, placed: &[(&Job, &Node)]) -> bool {
+    let nics = |job: &Job| job.terms().resources.get("nic").copied().unwrap_or(0);
+    let taken: u64 = placed.iter().filter(|other| other.1.name == node.name).map(|other| nics(other.0)).sum();
+    let keeps = |key: &str| {
+        let is_near = |other: &Node| other.name == node.name || key == "rack" && other.labels[key] == node.labels[key];
+        let near =
+            placed.iter().filter(|other| is_near(other.1) && other.0.terms().group.is_some()).map(|other| other.0);
+        let group = Vec::from_iter(near.chain([worker]));
+        group.iter().filter_map(|job| job.terms().max_per.get(key)).all(|&most| group.len() <= most as usize)
+    };
+    taken + nics(worker) <= node.resources["nic"] && (worker.terms().group.is_none() || keeps("node") && keeps("rack"))
+}
+
+fn all_fit(nodes: &[Node], free: &[Free], workers: &[&Job], placed: &[(&Job, &Node)], rack: Option<&String>) -> bool {
     let [worker, rest @ ..] = workers else { return true };
     nodes.iter().enumerate().filter(|(_, node)| rack.is_none_or(|rack| node.labels["rack"] == *rack)).any(
         |(at, node)| {
@@ -110,7 +133,9 @@ fn all_fit(nodes: &[Node], free: &[Free], workers: &[&Job], rack: Option<&String
             let gpus = Vec::from_iter(0..node.devices.len() as u32);
             subsets(&gpus).filter(|gpus| gpus.len() == worker.gpus.count as usize).any(|gpus| {
                 let mut free = free.to_vec();
-                book(&mut free[at], node, worker, &gpus) && all_fit(nodes, &free, rest, rack)
+                may_join(worker, node, placed)
+                    && book(&mut free[at], node, worker, &gpus)
+                    && all_fit(nodes, &free, rest, &[placed, &[(worker, node)]].concat(), rack)
             })
         },
     )
@@ -150,16 +175,18 @@ impl Oracle<'_> {
             )
         };
         let mut free: Vec<Free> = self.nodes.iter().map(idle).collect();
+        let mut placed = Vec::new();
         for (job, place) in staying.iter().map(|job| (job, job.running.as_ref().unwrap())) {
             let at = self.nodes.iter().position(|node| node.name == place.node).unwrap();
             assert!(book(&mut free[at], &self.nodes[at], job, &place.gpu_indices));
+            placed.push((*job, &self.nodes[at]));
         }
         let (first, need) = (workers[0], self.gpu_milli(workers[0], workers));
         let is_within = |most: Option<u64>, held: u64| need == 0 || most.is_none_or(|most| held + need <= most);
         let pinned = self.gpu_milli(first, staying.iter().filter(|job| !job.terms().preemptible));
         is_within(self.team(first).limit_gpu_milli, self.gpu_milli(first, staying))
             && (first.terms().preemptible || is_within(self.team(first).quota_gpu_milli, pinned))
-            && all_fit(self.nodes, &free, workers, None)
+            && all_fit(self.nodes, &free, workers, &placed, None)
     }
 
     /// By priority, though never from a team within its quota for one past it; or to take back what was lent.
@@ -175,6 +202,7 @@ impl Oracle<'_> {
             let largest = reclaimed().map(|other| self.gpu_milli(victim, [other])).max().unwrap_or(0);
             let left = self.gpu_milli(victim, running) - self.gpu_milli(victim, reclaimed()) + largest;
             victim.terms().preemptible
+                && victim.terms().min_runtime_ms.is_none()
                 && match (own, borrows(victim, 0)) {
                     _ if victim.terms().team == first.terms().team => is_lower(victim),
                     (Some(false), Some(true)) => is_lower(victim) || Some(left) > self.team(victim).quota_gpu_milli,
@@ -254,4 +282,100 @@ fn of_a_queue_with_teams_and_run_times_no_job_that_could_start_is_left_out() {
             assert!(!oracle.starts(&[job], &Vec::from_iter(&after)), "seed {seed}: {} could start", job.name);
         }
     }
+}
+
+#[test]
+fn a_gang_spans_the_fewest_zones_and_then_the_fewest_racks() {
+    let mut conflicts_of_levels = 0;
+    for seed in 0..400 {
+        let rng = &mut Rng::with_seed(seed);
+        let node = |number: u32| {
+            let mut node =
+                Node::new(format!("n{number}"), 1000, 1000).with_devices(vec![Device::new("A"); rng.usize(1..=6)]);
+            node.labels.extend(["zone", "rack"].map(|key| (key.into(), rng.u32(..3).to_string())));
+            node
+        };
+        let nodes = Vec::from_iter((0..9).map(node));
+        let mut gang = Job::new("gang", 1, 1).with_gpus(GpuRequest::whole(1));
+        gang.workers = rng.u32(2..=nodes.iter().map(|node| node.devices.len() as u32).sum());
+        let path = |node: &Node| (node.labels["zone"].clone(), node.labels["rack"].clone());
+        let span = |used: &[&Node]| {
+            let racks = BTreeSet::from_iter(used.iter().map(|node| path(node)));
+            [BTreeSet::from_iter(racks.iter().map(|rack| &rack.0)).len(), racks.len()]
+        };
+        let all = Vec::from_iter(&nodes);
+        let enough = subsets(&all)
+            .filter(|used| used.iter().map(|node| node.devices.len()).sum::<usize>() >= gang.workers as usize);
+        let spans = BTreeSet::from_iter(enough.map(|used| span(&used)));
+        let fewest = *spans.first().unwrap();
+        conflicts_of_levels += usize::from(spans.iter().any(|other| other[1] < fewest[1]));
+
+        let mut rules = Rules::default();
+        rules.topology = vec!["zone".into(), "rack".into()];
+        let solution = solve(&Problem::new(nodes.clone(), vec![gang]).unwrap(), pick(rng, Policy::ALL), &rules);
+        let Outcome::Placed(places) = &solution.outcomes[0] else { panic!("seed {seed}") };
+        let used = Vec::from_iter(places.iter().map(|place| &nodes[place.node]));
+        assert_eq!(span(&used), fewest, "seed {seed}");
+        assert!(
+            used.is_sorted_by_key(|node| (path(node), &node.name)),
+            "seed {seed}: consecutive workers are neighbours"
+        );
+        assert_eq!(solution.plan.unwrap().spans[0].domains, [("zone".into(), fewest[0]), ("rack".into(), fewest[1])]);
+    }
+    assert!(conflicts_of_levels > 2, "the levels seldom disagree");
+}
+
+/// Kueue has had several such loops: with large weights, nested teams, and priorities beside shares.
+#[test]
+fn evictions_by_share_come_to_rest_and_no_two_teams_take_turns() {
+    let mut evictions = 0;
+    for seed in 0..600 {
+        let rng = &mut Rng::with_seed(seed);
+        let nodes = Vec::from_iter(
+            (0..2).map(|n| Node::new(format!("n{n}"), 1000, 1000).with_devices(vec![Device::new("A"); 6])),
+        );
+        let mut rules = Rules::default();
+        for name in ["p", "a", "b", "c"] {
+            let mut team = Team::new(name);
+            team.weight_milli = pick(rng, &[1, 1000, 1000, 3000, 1_000_000_000]);
+            team.parent = (name != "p" && rng.bool()).then(|| "p".into());
+            team.quota_gpu_milli = (name != "p" && rng.u32(..4) == 0).then(|| 1000 * rng.u64(..4));
+            rules.teams.push(team);
+        }
+        (rules.preempt_fair, rules.preempt_equal, rules.cooldown_ms) = (true, rng.bool(), 0);
+        let has_priorities = rng.bool();
+        let mut jobs = Vec::<Job>::new();
+        for team in ["a", "b", "c"] {
+            jobs.extend((0..6).map(|number| {
+                let mut job = Job::new(format!("{team}{number}"), 1, 1).with_gpus(GpuRequest::whole(rng.u32(1..=3)));
+                let terms = job.terms_mut();
+                (terms.team, terms.priority, terms.duration_ms) =
+                    (team.into(), rng.i32(0..=has_priorities.into()), Some(1 << rng.u32(10..20)));
+                job
+            }));
+            let mut pairs = BTreeSet::new();
+            for round in 0.. {
+                assert!(round < 20, "seed {seed}: it never comes to rest");
+                let solution = solve(&Problem::new(nodes.clone(), jobs.clone()).unwrap(), Policy::BestFit, &rules);
+                let steps = solution.plan.unwrap().steps;
+                for (victim, winner) in steps.iter().filter_map(|step| Some((step.job, step.for_job?))) {
+                    assert!(!pairs.contains(&(winner, victim)), "seed {seed}: {victim} and {winner} take turns");
+                    evictions += usize::from(pairs.insert((victim, winner)));
+                }
+                for (job, outcome) in jobs.iter_mut().zip(solution.outcomes) {
+                    match outcome {
+                        Outcome::Placed(places) => {
+                            job.running = Some(Running::new(&nodes[places[0].node].name, places[0].gpu_indices.clone()))
+                        }
+                        Outcome::Evicted => job.running = None,
+                        _ => {}
+                    }
+                }
+                if steps.is_empty() {
+                    break;
+                }
+            }
+        }
+    }
+    assert!(evictions > 1000, "{evictions}");
 }

@@ -116,9 +116,9 @@ impl Report {
     fn reasons(&self, waiting: &[Waiting]) -> Vec<String> {
         let mut groups: BTreeMap<String, Vec<String>> = BTreeMap::new();
         for Waiting { job, reason, barred_from } in waiting {
-            let barred = barred_from
-                .as_ref()
-                .map(|barred| format!("; {} has room, but lacks {}", barred.node, barred.lacks.join(" and ")));
+            let barred = barred_from.as_ref().map(|barred| {
+                format!("; {} has room, but it needs a node that {}", barred.node, barred.needs.join(" and "))
+            });
             groups.entry(reason.message.clone() + &barred.unwrap_or_default()).or_default().push(job.clone());
         }
         let mut groups = Vec::from_iter(groups);
@@ -177,6 +177,7 @@ fn explanation(cause: Cause) -> &'static str {
         Cause::Cpu => "too little CPU beside them",
         Cause::Memory => "too little memory beside them",
         Cause::CpuAndMemory => "too little CPU and memory beside them",
+        Cause::Resources => "too little of another resource beside them",
         Cause::GpuCount => "too few free on one node",
         Cause::GpuShare => "too small a part left",
         Cause::Rules => "no job accepts their model or node",

@@ -51,7 +51,8 @@ pub fn report(problem: Problem, options: OptionSet, moves_any: bool, warnings: &
     }
     let is_movable = |job: &&Job| job.running.is_some() && job.terms().movable && job.terms().gang.is_none();
     let (movable_jobs, problem) = (jobs.iter().filter(is_movable).count(), Problem::new(nodes, jobs)?);
-    (options.rules.preempt, options.rules.preempt_equal, options.rules.defragment) = (false, false, None);
+    options.rules.override_preemption(Some(false), None, None);
+    options.rules.defragment = None;
     let of_moves = options.time_limit.filter(|_| movable_jobs > 0).unwrap_or_default() / 2;
     let solver = parameters.iter().fold(Solver::new(options), |solver, parameters| solver.parameters(parameters));
     solver.watched(|budget, deadline| {
@@ -62,7 +63,7 @@ pub fn report(problem: Problem, options: OptionSet, moves_any: bool, warnings: &
             _ => None,
         };
         let reasons = Vec::from_iter(solution.outcomes.iter().enumerate().filter_map(reason));
-        let survey = stranded::survey(&scheduler.state, &reasons);
+        let survey = stranded::survey(&mut scheduler.state, &reasons);
         let packing = packing::improve(&mut scheduler, &solution.outcomes, movable_jobs, deadline);
         if scheduler.was_cut_short() && !warnings.iter().any(|warning| warning == CUT_SHORT) {
             warnings.push(CUT_SHORT.into());

@@ -63,7 +63,11 @@ pub(super) fn improve(
     }
     let (fleet, state) = (scheduler.state.fleet.clone(), &mut scheduler.state);
     let lacks_room = |member: &Member| match &outcomes[member.job] {
-        Outcome::Unplaced(reason) => !reason.permanent && reason.code != ReasonCode::Reserved,
+        Outcome::Unplaced(reason) => {
+            !reason.permanent
+                && reason.code != ReasonCode::Reserved
+                && fleet.problem().jobs()[member.job].hold().is_none()
+        }
         _ => true,
     };
     let is_helped = |gang: &Gang| gang.lacking_gpu_milli() > 0 && gang.members.iter().all(lacks_room);

@@ -1,7 +1,7 @@
 //! Free GPUs that no job can use, and what is in the way.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use serde::Serialize;
@@ -39,11 +39,13 @@ pub enum Cause {
     Memory,
     /// Its node has too little of both.
     CpuAndMemory,
+    /// Its node has too little of another resource left.
+    Resources,
     /// Its node has too few such GPUs free.
     GpuCount,
     /// What is left of it is too small.
     GpuShare,
-    /// No job accepts its model, its size or its node.
+    /// No job accepts its model, its size or its node, or may run beside the jobs there.
     Rules,
 }
 
@@ -60,6 +62,8 @@ pub struct Barred {
     pub node: String,
     /// The labels that the node lacks, as `key=value`.
     pub lacks: Vec<String>,
+    /// The same in words, each of which follows "a node that".
+    pub needs: Vec<String>,
 }
 
 pub(super) struct Survey {
@@ -74,18 +78,24 @@ struct Snapshot<'a> {
     free: &'a FreeCapacity,
 }
 
-/// Looks at the cluster once the jobs that fit have started. The yardstick is the GPU jobs that then still wait and
-/// could ever run, or if there are none, all GPU jobs.
-pub(super) fn survey(state: &ClusterState, reasons: &[(usize, Arc<Reason>)]) -> Survey {
-    let (fleet, jobs) = (&*state.fleet, state.fleet.problem().jobs());
-    let (before, after) = (FreeCapacity::new(fleet), Snapshot { fleet, free: state.free() });
-    let has_gpus = |job: &&Job| job.gpus.count > 0;
+/// Looks at the cluster once the jobs that fit have started. The yardstick is the GPU jobs that then still wait for room
+/// and could ever run, or if there are none, all GPU jobs that are not held.
+pub(super) fn survey(state: &mut ClusterState, reasons: &[(usize, Arc<Reason>)]) -> Survey {
+    let fleet = &*state.fleet.clone();
+    let jobs = fleet.problem().jobs();
+    let held_gangs: HashSet<&String> =
+        jobs.iter().filter(|job| job.hold().is_some()).flat_map(|job| &job.terms().gang).collect();
+    let is_held =
+        |job: &Job| job.hold().is_some() || job.terms().gang.as_ref().is_some_and(|gang| held_gangs.contains(gang));
+    let counts = |job: &&Job| job.gpus.count > 0 && (job.running.is_some() || !is_held(job));
     let mut yardstick: Vec<&Job> =
-        reasons.iter().filter(|(_, reason)| !reason.permanent).map(|(job, _)| &jobs[*job]).filter(has_gpus).collect();
+        reasons.iter().filter(|(_, reason)| !reason.permanent).map(|(job, _)| &jobs[*job]).filter(counts).collect();
     if yardstick.is_empty() {
-        yardstick = jobs.iter().filter(has_gpus).collect();
+        yardstick = jobs.iter().filter(counts).collect();
     }
-    let by_cause = after.stranded_milli(&yardstick);
+    let yardstick = Vec::from_iter(yardstick.into_iter().map(|job| state.shape_of(job)));
+    let (before, after) = (FreeCapacity::new(fleet), Snapshot { fleet, free: state.free() });
+    let by_cause = after.stranded_milli(&state.shapes, yardstick);
     let stranded_milli: u64 = by_cause.values().flatten().map(|node| node.1).sum();
     let total_milli = fleet.cards.len() as u64 * u64::from(WHOLE_GPU_MILLI);
     let (free_milli, left_milli) = (before.free_milli(), after.free.free_milli());
@@ -108,10 +118,9 @@ fn gpus(milli: u64) -> f64 {
 
 impl Snapshot<'_> {
     /// For each cause, its nodes and how much it strands on each.
-    fn stranded_milli(&self, yardstick: &[&Job]) -> BTreeMap<Cause, Vec<(usize, u64)>> {
-        let mut shapes = Shapes::default();
-        let ids: Vec<u32> = yardstick.iter().map(|job| shapes.intern(self.fleet, job)).collect();
-        let mut kinds = shapes.tally(ids.into_iter().map(|id| (id, 1)));
+    fn stranded_milli(&self, shapes: &Shapes, mut yardstick: Vec<u32>) -> BTreeMap<Cause, Vec<(usize, u64)>> {
+        yardstick.sort_unstable();
+        let mut kinds = Vec::from_iter(yardstick.chunk_by(u32::eq).map(|run| (shapes.get(run[0]), run.len())));
         kinds.sort_by_key(|kind| Reverse(kind.1));
         kinds.truncate(MAX_SHAPES);
         let mut by_cause: BTreeMap<Cause, Vec<(usize, u64)>> = BTreeMap::new();
@@ -137,7 +146,11 @@ impl Snapshot<'_> {
     fn obstacle(&self, node: usize, gpu: usize, shape: Shape<'_>) -> Option<Cause> {
         let (fleet, demand) = (self.fleet, shape.demand);
         let options = || self.free.options(fleet, node, demand);
-        if !demand.accepts(&fleet.cards_of(node)[gpu]) || !fleet.carries(node, &demand.labels) {
+        let is_barred = self.free.rules_of(demand).is_some_and(|(peers, rules)| {
+            peers.probe(fleet, rules).objection(node).is_some()
+                || peers.broken_bound(rules, fleet.cards_of(node)[gpu].model, demand.count, true).is_some()
+        });
+        if !demand.accepts(&fleet.cards_of(node)[gpu]) || !fleet.carries(node, &demand.labels) || is_barred {
             Some(Cause::Rules)
         } else if options().all(|option| option.0 != gpu) {
             Some(Cause::GpuShare)
@@ -147,7 +160,8 @@ impl Snapshot<'_> {
             match (shape.cpu_milli > self.free.cpu_milli[node], shape.memory_mib > self.free.memory_mib[node]) {
                 (true, true) => Some(Cause::CpuAndMemory),
                 (true, false) => Some(Cause::Cpu),
-                (false, lacks_memory) => lacks_memory.then_some(Cause::Memory),
+                (false, true) => Some(Cause::Memory),
+                (false, false) => (!self.free.suits(fleet, node, demand)).then_some(Cause::Resources),
             }
         }
     }
@@ -163,7 +177,7 @@ impl Snapshot<'_> {
         let barred = |(job, reason): &(usize, Arc<Reason>)| {
             let job = &jobs[*job];
             let is_explained = matches!(reason.code, ReasonCode::Selector | ReasonCode::Gang | ReasonCode::Reserved);
-            if is_explained || job.selector.is_empty() || job.terms().gang.is_some() {
+            if is_explained || job.needed_marks().next().is_none() || job.terms().gang.is_some() {
                 return None;
             }
             let id = shapes.intern(self.fleet, job);
@@ -181,12 +195,17 @@ impl Snapshot<'_> {
     /// Of the nodes with room for the job, the one that lacks the fewest of its labels.
     fn least_barred(&self, job: &Job, anywhere: Shape<'_>) -> Option<Barred> {
         let roomy = (0..self.fleet.len()).filter(|&node| self.free.fits(self.fleet, node, anywhere));
-        let lacking = |node: usize| {
-            let labels = &self.fleet.node(node).labels;
-            job.selector.iter().filter(move |(key, value)| labels.get(*key) != Some(value))
+        let lacks = |node: usize, (key, value): (&String, &String)| {
+            self.fleet.label_id(key, value).is_none_or(|label| !self.fleet.carries(node, &[label]))
         };
+        let lacking = |node: usize| job.needed_marks().filter(move |&mark| lacks(node, mark));
         let node = roomy.min_by_key(|&node| (lacking(node).count(), self.fleet.input_index[node]))?;
-        let lacks: Vec<String> = lacking(node).map(|(key, value)| format!("{key}={value}")).collect();
-        (!lacks.is_empty()).then(|| Barred { node: self.fleet.node(node).name.clone(), lacks })
+        let words = |(key, value): (&String, &String)| {
+            let requirement = job.requirements().iter().find(|own| own.label.0 == *key);
+            requirement.map_or_else(|| format!("has the label {key}={value}"), |own| own.words.clone())
+        };
+        let (lacks, needs): (Vec<_>, _) =
+            lacking(node).map(|mark| (format!("{}={}", mark.0, mark.1), words(mark))).unzip();
+        (!lacks.is_empty()).then(|| Barred { node: self.fleet.node(node).name.clone(), lacks, needs })
     }
 }

@@ -3,18 +3,23 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::ledger::gpus_of;
-use crate::model::{Job, Problem, Rules, Team, WHOLE_GPU_MILLI};
+use crate::model::{Dimension, Job, Node, Problem, Rules, Team, TeamTree, WHOLE_GPU_MILLI, quoted};
 
+/// Amounts are in thousandths of a GPU, and a team's include those of the teams that are part of it.
+#[derive(Clone)]
 pub(super) struct Accounts<'a> {
-    /// Only of the teams that have a quota or a limit.
-    by_team: HashMap<&'a str, Account<'a>>,
+    teams: &'a [Team],
+    tree: std::sync::Arc<TeamTree>,
+    /// By team and dimension.
+    holdings: HashMap<(&'a str, Dimension<'a>), Holding>,
     /// The memory and the model of each kind of card whose memory is known, the smallest first.
     cards: BTreeSet<(u32, &'a String)>,
+    /// Otherwise nothing is counted.
+    is_needed: bool,
 }
 
-/// Amounts are in thousandths of a GPU.
-pub(super) struct Account<'a> {
-    pub team: &'a Team,
+#[derive(Clone, Copy, Default)]
+pub(super) struct Holding {
     pub held: u64,
     /// The most that it has held at any step.
     pub peak: u64,
@@ -24,35 +29,92 @@ pub(super) struct Account<'a> {
     pub has_grown: bool,
 }
 
+/// A team's bounds in one dimension, and what it holds there.
+#[derive(Clone, Copy)]
+pub(super) struct Account<'a> {
+    pub name: &'a str,
+    pub weight_milli: u32,
+    pub quota: Option<u64>,
+    /// For lending, a team with no quota has the sum of its children's.
+    pub pooled_quota: Option<u64>,
+    pub limit: Option<u64>,
+    pub holding: Holding,
+}
+
 impl Account<'_> {
-    pub fn is_over_quota(&self, gpu_milli: u64) -> bool {
-        self.team.quota_gpu_milli.is_some_and(|quota| gpu_milli > quota)
+    pub fn is_over_limit(&self, gpu_milli: u64) -> bool {
+        self.limit.is_some_and(|limit| gpu_milli > limit)
     }
 
-    pub fn is_over_limit(&self, gpu_milli: u64) -> bool {
-        self.team.limit_gpu_milli.is_some_and(|limit| gpu_milli > limit)
+    /// The bound that it would break by holding so much in all, and so much that cannot be evicted.
+    pub fn broken_bound(&self, job: &Job, held: u64, firm: u64) -> Option<&'static str> {
+        let is_past_quota = !job.terms().preemptible && self.quota.is_some_and(|quota| firm > quota);
+        is_past_quota.then_some("quota").or(self.is_over_limit(held).then_some("limit"))
     }
 }
 
 impl<'a> Accounts<'a> {
+    /// With no jobs yet.
     pub fn new(problem: &'a Problem, rules: &'a Rules) -> Self {
-        let bounded = rules.teams.iter().filter(|team| team.quota_gpu_milli.or(team.limit_gpu_milli).is_some());
-        let account =
-            |team: &'a Team| (team.name.as_str(), Account { team, held: 0, peak: 0, firm: 0, has_grown: false });
-        let mut accounts = Self { by_team: bounded.map(account).collect(), cards: BTreeSet::new() };
-        if !accounts.by_team.is_empty() {
-            let devices = problem.nodes().iter().flat_map(|node| &node.devices);
-            accounts.cards.extend(devices.filter_map(|device| Some((device.memory_mib?, &device.model))));
-            for job in problem.jobs().iter().filter(|job| job.running.is_some()) {
-                accounts.add(job, 1);
-            }
-            accounts.by_team.values_mut().for_each(|account| account.has_grown = false);
+        let is_needed = !rules.teams.is_empty() || rules.preempt_fair;
+        let devices = problem.nodes().iter().filter(|_| is_needed).flat_map(|node| &node.devices);
+        let cards = devices.filter_map(|device| Some((device.memory_mib?, &device.model))).collect();
+        Self {
+            teams: &rules.teams,
+            tree: TeamTree::new(&rules.teams).into(),
+            holdings: HashMap::new(),
+            cards,
+            is_needed,
         }
-        accounts
     }
 
-    pub fn of(&self, job: &Job) -> Option<&Account<'a>> {
-        self.by_team.get(job.terms().team.as_str())
+    /// Forgets that the jobs so far have started: they ran already.
+    pub fn settle(&mut self) {
+        self.holdings.values_mut().for_each(|holding| holding.has_grown = false);
+    }
+
+    /// The accounts of a job's team, and then of those that it is part of.
+    pub fn of(&self, job: &'a Job, dimension: Dimension<'a>) -> Vec<Account<'a>> {
+        let holding = |name: &'a str| self.holdings.get(&(name, dimension)).copied().unwrap_or_default();
+        let listed = |&at: &usize| {
+            let team = &self.teams[at];
+            let (quota, limit) = (team.quota_of(dimension), team.limit_of(dimension));
+            let pooled_quota = if dimension.is_none() { self.tree.pooled_quotas_milli[at] } else { quota };
+            Account {
+                name: &team.name,
+                weight_milli: team.weight_milli,
+                quota,
+                pooled_quota,
+                limit,
+                holding: holding(&team.name),
+            }
+        };
+        match (self.tree.lineage(&job.terms().team), job.terms().team.as_str()) {
+            ([], name) => vec![Account {
+                name,
+                weight_milli: 1000,
+                quota: None,
+                pooled_quota: None,
+                limit: None,
+                holding: holding(name),
+            }],
+            (lineage, _) => lineage.iter().map(listed).collect(),
+        }
+    }
+
+    /// Whether a job's team, or one that it is part of, has a bound on a model.
+    pub fn bounds_models(&self, job: &Job) -> bool {
+        job.gpus.count > 0
+            && self.tree.lineage(&job.terms().team).iter().any(|&at| self.teams[at].bounded_models().next().is_some())
+    }
+
+    /// What a worker on these GPUs counts as: in all, and then for each GPU's model.
+    pub fn parts(&self, job: &Job, node: &'a Node, gpu_indices: &[u32]) -> Vec<(Dimension<'a>, u64)> {
+        let (gpu_milli, devices) =
+            (self.gpu_milli(job), gpu_indices.iter().filter_map(|&index| node.devices.get(index as usize)));
+        let of_models =
+            devices.map(|device| (Some(device.model.as_str()), gpu_milli / u64::from(job.gpus.count.max(1))));
+        [(None, gpu_milli)].into_iter().chain(of_models).filter(|part| part.1 > 0 && self.is_needed).collect()
     }
 
     /// What one worker counts as.
@@ -69,33 +131,39 @@ impl<'a> Accounts<'a> {
         u64::from(request.count) * by_memory.max(request.share_milli.into())
     }
 
-    /// Adds workers to the job's team, and says which bounds that breaks.
-    pub fn add(&mut self, job: &Job, workers: usize) -> Vec<String> {
-        let Some((account, gpu_milli)) = self.entry(job).filter(|(_, gpu_milli)| *gpu_milli > 0) else {
-            return Vec::new();
-        };
-        let (added, is_firm) = (gpu_milli * workers as u64, !job.terms().preemptible);
-        account.held += added;
-        account.firm += if is_firm { added } else { 0 };
-        (account.peak, account.has_grown) = (account.peak.max(account.held), true);
-        let gpus = |gpu_milli: u64| gpu_milli as f64 / f64::from(WHOLE_GPU_MILLI);
-        let past_quota = (is_firm && account.is_over_quota(account.firm))
-            .then(|| format!("takes its team past its quota, to {} GPU(s) that cannot be evicted", gpus(account.firm)));
-        let past_limit = (account.is_over_limit(account.held))
-            .then(|| format!("takes its team past its limit, to {} GPU(s)", gpus(account.held)));
-        past_quota.into_iter().chain(past_limit).collect()
+    /// Adds a worker to its job's teams, and says which bounds that breaks.
+    pub fn add(&mut self, job: &'a Job, node: &'a Node, gpu_indices: &[u32]) -> BTreeSet<String> {
+        let mut broken = BTreeSet::new();
+        for (dimension, gpu_milli) in self.parts(job, node, gpu_indices) {
+            for account in self.of(job, dimension) {
+                let own = self.holdings.entry((account.name, dimension)).or_default();
+                own.held += gpu_milli;
+                own.firm += if job.terms().preemptible { 0 } else { gpu_milli };
+                (own.peak, own.has_grown) = (own.peak.max(own.held), true);
+                let of = dimension.map_or(String::new(), |model| format!(" of {}", quoted(model)));
+                let words = |bound| format!("takes team {} past its {bound}{of}", quoted(account.name));
+                broken.extend(account.broken_bound(job, own.held, own.firm).map(words));
+            }
+        }
+        broken
     }
 
-    /// Takes a running job from its team.
-    pub fn remove(&mut self, job: &Job) {
-        if let Some((account, gpu_milli)) = self.entry(job) {
-            account.held -= gpu_milli;
-            account.firm -= if job.terms().preemptible { 0 } else { gpu_milli };
+    /// Takes a running job from its teams.
+    pub fn remove(&mut self, job: &'a Job, node: &'a Node, gpu_indices: &[u32]) {
+        for (dimension, gpu_milli) in self.parts(job, node, gpu_indices) {
+            for account in self.of(job, dimension) {
+                let own = self.holdings.entry((account.name, dimension)).or_default();
+                own.held -= gpu_milli;
+                own.firm -= if job.terms().preemptible { 0 } else { gpu_milli };
+            }
         }
     }
 
-    fn entry(&mut self, job: &Job) -> Option<(&mut Account<'a>, u64)> {
-        let gpu_milli = self.of(job).map(|_| self.gpu_milli(job))?;
-        Some((self.by_team.get_mut(job.terms().team.as_str())?, gpu_milli))
+    /// Whether a job's teams could take so many of its workers on a model, whichever the step.
+    pub fn allows_model(&self, job: &'a Job, model: &'a str, workers: u32) -> bool {
+        let need = self.gpu_milli(job) * u64::from(workers);
+        self.of(job, Some(model))
+            .iter()
+            .all(|own| own.broken_bound(job, own.holding.peak + need, own.holding.firm + need).is_none())
     }
 }

@@ -52,7 +52,7 @@ impl<'a> Audit<'a> {
         self.problem.nodes().get(node)?.labels.get(key)
     }
 
-    fn new_places(&self, row: usize) -> &[Placement] {
+    pub(super) fn new_places(&self, row: usize) -> &[Placement] {
         match &self.fates[row] {
             Fate::Starts(placements) => placements,
             Fate::Moves(placement) => std::slice::from_ref(placement),

@@ -1,6 +1,6 @@
 //! What one node has left.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use super::Rule;
@@ -16,6 +16,8 @@ pub(super) struct Ledger<'a> {
     pub free_cpu_milli: i64,
     pub free_memory_mib: i64,
     pub cards: Vec<Card<'a>>,
+    /// What is taken of each other resource.
+    taken: BTreeMap<&'a str, i128>,
     pub workers: i64,
     pub cordoned: bool,
     arrived_overcommitted: bool,
@@ -52,6 +54,7 @@ impl<'a> Ledger<'a> {
             free_cpu_milli: node.cpu_milli.into(),
             free_memory_mib: node.memory_mib.into(),
             cards: node.devices.iter().map(card).collect(),
+            taken: BTreeMap::new(),
             workers: 0,
             cordoned: false,
             arrived_overcommitted: false,
@@ -99,7 +102,10 @@ impl<'a> Ledger<'a> {
             broken.push((Rule::Overcommit, "the node arrived overcommitted".into()));
         }
         if !matches_selector(self.node, job) {
-            broken.push((Rule::Selector, "the node lacks a label of the selector".into()));
+            broken.push((
+                Rule::Selector,
+                "the node lacks a label of the selector, or does not meet a requirement".into(),
+            ));
         }
         for (unit, asked, free) in [
             ("thousandths of a core", job.cpu_milli, self.free_cpu_milli),
@@ -108,6 +114,13 @@ impl<'a> Ledger<'a> {
             if i64::from(asked) > free.max(0) {
                 broken.push((Rule::Overcommit, format!("it needs {asked} {unit}, and {} are free", free.max(0))));
             }
+        }
+        broken.extend(job.hold().map(|hold| (Rule::Selector, format!("it is held: {}", hold.message))));
+        for (name, need) in job.terms().resources.iter().filter(|&(name, &need)| need > self.free_resource(name)) {
+            broken.push((
+                Rule::Overcommit,
+                format!("it needs {need} of {name}, and {} are free", self.free_resource(name)),
+            ));
         }
         let mut existing: Vec<u32> =
             gpu_indices.iter().copied().filter(|&index| (index as usize) < self.cards.len()).collect();
@@ -129,6 +142,12 @@ impl<'a> Ledger<'a> {
         self.charge(job, &existing, 1);
         broken.extend(self.broken_bounds(&existing).map(|what| (Rule::Slowdown, what)));
         broken
+    }
+
+    fn free_resource(&self, name: &str) -> u64 {
+        let (has, taken) =
+            (self.node.resources.get(name).copied().unwrap_or(0), self.taken.get(name).copied().unwrap_or(0));
+        (i128::from(has) - taken).max(0) as u64
     }
 
     fn broken_bounds(&self, gpu_indices: &[u32]) -> impl Iterator<Item = String> {
@@ -153,8 +172,12 @@ impl<'a> Ledger<'a> {
     pub fn take_back(&mut self, job: &'a Job, gpu_indices: &[u32]) -> bool {
         let mut cards = gpu_indices.iter().map(|&index| &self.cards[index as usize]);
         let fills_a_used_card = cards.any(|card| card.is_filled_by(job) && card.free_share_milli < WHOLE);
+        let has_resources = job.terms().resources.iter().all(|(name, &need)| need <= self.free_resource(name));
         self.charge(job, gpu_indices, 1);
-        !fills_a_used_card && !self.is_overcommitted() && self.broken_bounds(gpu_indices).next().is_none()
+        has_resources
+            && !fills_a_used_card
+            && !self.is_overcommitted()
+            && self.broken_bounds(gpu_indices).next().is_none()
     }
 
     /// How many workers of this job fit here, up to `wanted`. The selector is left to the caller.
@@ -162,6 +185,9 @@ impl<'a> Ledger<'a> {
         let mut workers = i64::from(wanted)
             .min(times(self.free_cpu_milli, job.cpu_milli.into()))
             .min(times(self.free_memory_mib, job.memory_mib.into()));
+        for (name, &need) in &job.terms().resources {
+            workers = workers.min(times(self.free_resource(name) as i64, need as i64));
+        }
         let per_worker = i64::from(job.gpus.count);
         // A worker takes a card once, so n workers can use at most n of a card's slots.
         while per_worker > 0 && workers > 0 {
@@ -178,6 +204,9 @@ impl<'a> Ledger<'a> {
     fn charge(&mut self, job: &'a Job, gpu_indices: &[u32], workers: i64) {
         let request = gpus_of(job);
         self.workers += workers;
+        for (name, &amount) in &job.terms().resources {
+            *self.taken.entry(name).or_default() += i128::from(workers) * i128::from(amount);
+        }
         self.free_cpu_milli -= workers * i64::from(job.cpu_milli);
         self.free_memory_mib -= workers * i64::from(job.memory_mib);
         for &index in gpu_indices {
@@ -255,7 +284,9 @@ impl<'a> Card<'a> {
 }
 
 pub(super) fn matches_selector(node: &Node, job: &Job) -> bool {
-    job.selector.iter().all(|(key, value)| node.labels.get(key) == Some(value))
+    let meets =
+        |key: &String, value: &String| node.meets.iter().any(|met| met.label.0 == *key && met.label.1 == *value);
+    job.needed_marks().all(|(key, value)| node.labels.get(key) == Some(value) || meets(key, value))
 }
 
 /// What a job takes of the GPUs, which is more than it asks for if it is exclusive.

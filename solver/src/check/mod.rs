@@ -5,6 +5,7 @@ mod evictions;
 mod gangs;
 mod grants;
 mod ledger;
+mod peers;
 mod replay;
 mod rows;
 mod search;
@@ -21,6 +22,7 @@ use std::sync::Arc;
 pub use rows::{AnswerRow, NamedAnswer, StepRow, check_rows};
 pub use violation::{Rule, Violation};
 
+use self::peers::Census;
 use crate::model::{Job, Outcome, Placement, Plan, Problem, Rules, quoted};
 use accounts::Accounts;
 use ledger::Ledger;
@@ -93,6 +95,8 @@ struct Audit<'a> {
     node_positions: HashMap<&'a str, usize>,
     bounds: Option<Arc<Bounds<'a>>>,
     ledgers: Vec<Ledger<'a>>,
+    /// Set if any job has a rule about others.
+    census: Option<Census<'a>>,
     accounts: Accounts<'a>,
     /// One for each job.
     fates: Vec<Fate<'a>>,
@@ -102,8 +106,14 @@ struct Audit<'a> {
 impl<'a> Audit<'a> {
     fn new(problem: &'a Problem, rules: &'a Rules) -> Self {
         let times_ms = problem.jobs().iter().flat_map(|job| [job.terms().submit_ms, job.terms().start_ms]);
-        let node_positions = problem.nodes().iter().enumerate().map(|(at, node)| (node.name.as_str(), at)).collect();
+        let node_positions: HashMap<&str, usize> =
+            problem.nodes().iter().enumerate().map(|(at, node)| (node.name.as_str(), at)).collect();
         let bounds = Bounds::of(problem, &rules.profiles);
+        let mut accounts = Accounts::new(problem, rules);
+        for (job, running) in problem.jobs().iter().filter_map(|job| Some((job, job.running.as_ref()?))) {
+            accounts.add(job, &problem.nodes()[node_positions[running.node.as_str()]], &running.gpu_indices);
+        }
+        accounts.settle();
         Self {
             problem,
             rules,
@@ -111,7 +121,8 @@ impl<'a> Audit<'a> {
             ledgers: Ledger::with_running_jobs(problem, &node_positions, bounds.as_ref()),
             bounds,
             node_positions,
-            accounts: Accounts::new(problem, rules),
+            accounts,
+            census: Census::of(problem),
             fates: vec![Fate::Unknown; problem.jobs().len()],
             violations: Vec::new(),
         }
@@ -149,7 +160,9 @@ impl<'a> Audit<'a> {
         let gangs = gangs::rows_of_each(self.problem);
         let gangs: Vec<&[usize]> = gangs.iter().collect();
         gangs.iter().for_each(|rows| self.check_gang(rows));
-        gangs.iter().for_each(|rows| self.check_eviction_was_needed(rows));
+        if !self.has_dependent_start() {
+            gangs.iter().for_each(|rows| self.check_eviction_was_needed(rows));
+        }
         self.check_waiting(&gangs, holds_reservation);
         self.violations
     }

@@ -1,6 +1,6 @@
 //! Finds room for jobs that were left out, without trying each of them on each node.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use rayon::prelude::*;
 
@@ -15,7 +15,7 @@ const DIMENSIONS: usize = 7;
 /// Amounts that a node has or a worker needs. Having each is necessary for a fit, though not always enough.
 type Amounts = [i64; DIMENSIONS];
 
-/// Jobs with the same selector, models, profile and bound, sorted so that equal ones stand together.
+/// Jobs with the same selector, requirements, models, other resources, profile and bound, sorted so that equal ones stand together.
 pub(super) type Group<'a> = Vec<Member<'a>>;
 
 pub(super) struct Member<'a> {
@@ -30,7 +30,10 @@ pub(super) fn group<'a>(jobs: impl IntoIterator<Item = (&'a Job, u32)>) -> Vec<G
     let mut groups: HashMap<_, Group<'a>> = HashMap::new();
     for (index, (job, workers)) in jobs.into_iter().enumerate() {
         let size = (gpus_of(job), job.cpu_milli, job.memory_mib, workers);
-        groups.entry((&job.selector, &job.models, conduct(job))).or_default().push(Member { job, index, size });
+        groups
+            .entry((&job.selector, &job.models, conduct(job), job.requirements(), &job.terms().resources))
+            .or_default()
+            .push(Member { job, index, size });
     }
     let mut groups: Vec<Group<'a>> = groups.into_values().collect();
     groups.par_iter_mut().for_each(|group| group.sort_unstable_by_key(|member| member.size));
@@ -49,7 +52,7 @@ impl<'a> Cluster<'a> {
         let open: Vec<usize> = (0..ledgers.len()).filter(|&node| ledgers[node].is_open()).collect();
         let mut open_by_label: HashMap<_, Vec<usize>> = HashMap::new();
         for &node in &open {
-            for label in &ledgers[node].node.labels {
+            for label in ledgers[node].node.marks().collect::<BTreeSet<_>>() {
                 open_by_label.entry(label).or_default().push(node);
             }
         }
@@ -75,7 +78,7 @@ impl<'a> Cluster<'a> {
     /// The nodes that this job's selector allows. Few searches do not pay for dividing them.
     fn tree_for(&self, job: &Job, searches: usize) -> Tree {
         let carrying = |label| self.open_by_label.get(&label).map_or(&[][..], Vec::as_slice);
-        let candidates = job.selector.iter().map(carrying).min_by_key(|nodes| nodes.len()).unwrap_or(&self.open);
+        let candidates = job.needed_marks().map(carrying).min_by_key(|nodes| nodes.len()).unwrap_or(&self.open);
         let allowed = candidates.iter().copied().filter(|&node| matches_selector(self.ledgers[node].node, job));
         if searches <= LEAF_NODES {
             return Tree { most: [i64::MAX; DIMENSIONS], nodes: allowed.collect(), halves: Vec::new() };

@@ -22,7 +22,7 @@ pub enum Rule {
     UnknownNode,
     /// A placement lists as many different GPUs of its node as the job asks for.
     GpuIndices,
-    /// No CPU, memory or GPU is given out twice, and a node that arrives overcommitted takes nothing.
+    /// No CPU, memory, GPU or other resource is given out twice, and a node that arrives overcommitted takes nothing.
     Overcommit,
     /// The node carries the selector's labels.
     Selector,
@@ -56,6 +56,10 @@ pub enum Rule {
     CpuGrant,
     /// No worker joins a GPU on which it, or a job already there, could then be slowed past its bound.
     Slowdown,
+    /// No worker breaks a `max_per`, an affinity, an anti-affinity or a spread, or takes a port that is in use.
+    Peers,
+    /// No job is evicted or moved within its `min_runtime`.
+    MinRuntime,
 }
 
 impl Rule {
@@ -83,6 +87,8 @@ impl Rule {
             Self::Move => "move",
             Self::CpuGrant => "cpu_grant",
             Self::Slowdown => "slowdown",
+            Self::Peers => "peers",
+            Self::MinRuntime => "min_runtime",
         }
     }
 }

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use super::accounts::{Account, Accounts};
 use super::ledger::{Ledger, gpus_of, matches_selector};
+use super::peers::Census;
 use super::search::{self, Cluster};
 use super::slowdown::conduct;
 use super::{Audit, Excuse, Fate, Rule};
@@ -42,11 +44,33 @@ impl<'a> Audit<'a> {
         let is_scheduled = *self.rules != Rules::default() || self.problem.jobs().iter().any(|job| job.terms.is_some());
         let holders: Vec<usize> =
             rows.iter().map(|row| row.0).filter(|&row| is_scheduled && holds_reservation(row)).take(2).collect();
+        let (mut now_census, idle_accounts) = (self.census.take(), Accounts::new(self.problem, self.rules));
+        let mut idle_census = now_census.as_ref().map(Census::idle);
         for claim in claims {
             let (span, rows) = (claim.rows.clone(), &rows[claim.rows.clone()]);
             let now = self.room(&claim, rows, &alone_now[span.clone()], &self.ledgers);
             let ever = if claim.is_growth { Room::Perhaps } else { self.room(&claim, rows, &alone_ever[span], &idle) };
             let [quota_now, quota_ever] = self.quota_forbids(&claim, rows);
+            let is_held = rows.iter().any(|row| self.job(row.0).hold().is_some());
+            let (now, ever) = match is_held {
+                true => (Room::Perhaps, Room::Perhaps),
+                false => (
+                    self.under_rules(
+                        now,
+                        &claim,
+                        rows,
+                        (&self.ledgers, &self.accounts),
+                        now_census.as_mut().map(|census| (census, true)),
+                    ),
+                    self.under_rules(
+                        ever,
+                        &claim,
+                        rows,
+                        (&idle, &idle_accounts),
+                        idle_census.as_mut().map(|census| (census, false)),
+                    ),
+                ),
+            };
             for &(row, excuse, _) in rows {
                 let says = |code: ReasonCode| excuse.code == Some(code.name());
                 let is_excused = (says(ReasonCode::Quota) && quota_now)
@@ -110,12 +134,67 @@ impl<'a> Audit<'a> {
         }
         let mut shapes: BTreeMap<_, (&Job, u32)> = BTreeMap::new();
         for job in rows.iter().map(|row| self.job(row.0)) {
-            let shape = (gpus_of(job), job.cpu_milli, job.memory_mib, &job.models, &job.selector, conduct(job));
+            let shape = (
+                gpus_of(job),
+                job.cpu_milli,
+                job.memory_mib,
+                &job.models,
+                &job.selector,
+                conduct(job),
+                &job.terms().resources,
+                Vec::from_iter(job.needed_marks()),
+            );
             shapes.entry(shape).or_insert((job, 0)).1 += job.workers;
         }
         let shapes: Vec<(&Job, u32)> = shapes.into_values().collect();
         let domains = self.domains(claim, ledgers);
         domains.iter().map(|nodes| room_among(nodes, ledgers, &shapes, claim.least)).max().unwrap_or(Room::None)
+    }
+
+    /// What is left of `by_amounts` under the rules between jobs and the bounds on models. Room is sure only if one
+    /// job's workers find it one by one. The census comes with whether affinity and spread count.
+    fn under_rules(
+        &self,
+        by_amounts: Room,
+        claim: &Claim,
+        rows: &[Row],
+        (ledgers, accounts): (&[Ledger], &Accounts<'a>),
+        census: Option<(&mut Census<'a>, bool)>,
+    ) -> Room {
+        let jobs = || rows.iter().map(|row| self.job(row.0));
+        let mut census = census.filter(|(census, _)| jobs().any(|job| census.concerns(job)));
+        if !matches!(by_amounts, Room::On(_)) || census.is_none() && !jobs().any(|job| accounts.bounds_models(job)) {
+            return by_amounts;
+        }
+        let job = self.job(rows[0].0);
+        for nodes in self.domains(claim, ledgers).into_iter().filter(|_| rows.len() == 1) {
+            let mut places = Vec::new();
+            for node in nodes.into_iter().filter(|&node| matches_selector(ledgers[node].node, job)) {
+                let mut models = self.problem.nodes()[node].devices.iter().map(|device| device.model.as_str());
+                let is_allowed =
+                    !accounts.bounds_models(job) || models.all(|model| accounts.allows_model(job, model, claim.least));
+                for _ in
+                    (0..ledgers[node].workers_that_fit(job, claim.least - places.len() as u32)).filter(|_| is_allowed)
+                {
+                    if let Some((census, awaits)) = &mut census {
+                        if census.broken_bound(job, node).is_some() || *awaits && census.unmet_rule(job, node).is_some()
+                        {
+                            break;
+                        }
+                        census.count(job, node, 1);
+                    }
+                    places.push(node);
+                }
+                if places.len() == claim.least as usize {
+                    break;
+                }
+            }
+            census.iter_mut().for_each(|(census, _)| places.iter().for_each(|&node| census.count(job, node, -1)));
+            if places.len() == claim.least as usize {
+                return Room::On(places[0]);
+            }
+        }
+        Room::Perhaps
     }
 
     /// The sets of open nodes within one of which the gang's new workers must lie.
@@ -134,15 +213,15 @@ impl<'a> Audit<'a> {
     /// Whether the team's bounds could keep the gang waiting at some step, and whether they always would.
     fn quota_forbids(&self, claim: &Claim, rows: &[Row]) -> [bool; 2] {
         let first = self.job(rows[0].0);
-        let Some(account) = self.accounts.of(first) else { return [false; 2] };
+        let accounts = self.accounts.of(first, None);
         let each = rows.iter().map(|&(row, _, workers)| (self.accounts.gpu_milli(self.job(row)), u64::from(workers)));
         let gpu_milli = match first.terms().min_workers {
             Some(_) => each.map(|(gpu_milli, _)| gpu_milli).max().unwrap_or(0) * u64::from(claim.least),
             None => each.map(|(gpu_milli, workers)| gpu_milli * workers).sum(),
         };
-        [(account.peak, account.firm), (0, 0)].map(|(held, firm)| {
-            let is_past_quota = !first.terms().preemptible && account.is_over_quota(firm + gpu_milli);
-            gpu_milli > 0 && (is_past_quota || account.is_over_limit(held + gpu_milli))
+        [1, 0].map(|is_held| {
+            let after = |own: &Account| [own.holding.peak, own.holding.firm].map(|held| held * is_held + gpu_milli);
+            gpu_milli > 0 && accounts.iter().any(|own| own.broken_bound(first, after(own)[0], after(own)[1]).is_some())
         })
     }
 }

@@ -99,13 +99,15 @@ impl Cluster {
         let is_due = |step: &NamedStep| step.action == Action::Start || self.job(&step.job).is_some();
         let steps = steps.into_iter().filter(|(part, _)| !conflicts[*part]).map(|(_, step)| step).filter(is_due);
         let steps = Vec::from_iter(steps);
-        self.disrupt(&steps);
+        self.disrupt(&steps, batch.now_ms);
         self.cool_down(&view, &cooldowns_ms, &steps, batch.now_ms);
         let mut jobs_left = Vec::new();
         for (job, answer) in jobs.into_iter().zip(answers) {
             if conflicts[answer.part] {
                 jobs_left.push(job);
-            } else if let Some(booking) = batch.conclude(job, answer.outcome, answer.cpu_milli, &view.nodes) {
+            } else if let Some(booking) =
+                batch.conclude(job, answer.outcome, (answer.cpu_milli, answer.span), &view.nodes)
+            {
                 self.ledger.add_job(booking);
             }
         }
@@ -115,7 +117,7 @@ impl Cluster {
     }
 
     /// Carries out the evictions and the moves.
-    fn disrupt(&mut self, steps: &[NamedStep]) {
+    fn disrupt(&mut self, steps: &[NamedStep], now_ms: i64) {
         let mut by_job: BTreeMap<u64, BTreeMap<u32, &NamedStep>> = BTreeMap::new();
         for step in steps.iter().filter(|step| step.action != Action::Start) {
             if let Some((number, _)) = self.ledger.job(&step.job) {
@@ -124,6 +126,8 @@ impl Cluster {
         }
         for (number, by_worker) in by_job {
             let mut booking = Booking::clone(&self.ledger.jobs[&number]);
+            let evicted = by_worker.values().filter(|step| step.action == Action::Evict);
+            self.ledger.charge(&booking, evicted.map(|step| &step.seat), now_ms);
             booking.seats.retain_mut(|seat| {
                 let Some(step) = by_worker.get(&seat.worker) else { return true };
                 seat.clone_from(&step.seat);
@@ -169,5 +173,10 @@ fn pinned(view: &View, after_number: u64, disruption: &Disruption) -> Arc<View> 
         }
         (*number, booking)
     };
-    Arc::new(View::new(view.nodes.clone(), view.jobs.iter().map(pin).collect(), view.settings.clone()))
+    Arc::new(View::new(
+        view.nodes.clone(),
+        view.jobs.iter().map(pin).collect(),
+        view.settings.clone(),
+        view.past_use.clone(),
+    ))
 }

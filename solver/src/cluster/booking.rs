@@ -234,7 +234,7 @@ fn labels_bytes(labels: &Labels) -> usize {
 /// Roughly the memory of one worker's row.
 pub(crate) fn job_bytes(job: &Job) -> usize {
     let terms = job.terms();
-    let names = [&terms.gang, &terms.require_same, &terms.prefer_same, &terms.profile];
+    let names = [&terms.gang, &terms.require_same, &terms.prefer_same, &terms.profile, &terms.group];
     let names_bytes: usize = names.iter().map(|name| name.as_deref().map_or(0, text_bytes)).sum();
     let models_bytes: usize = job.models.iter().map(|model| text_bytes(model)).sum();
     RECORD_BYTES
@@ -243,9 +243,16 @@ pub(crate) fn job_bytes(job: &Job) -> usize {
         + names_bytes
         + models_bytes
         + labels_bytes(&job.selector)
+        + labels_bytes(&terms.prefer)
+        + terms.resources.keys().chain(terms.max_per.keys()).map(|name| text_bytes(name)).sum::<usize>()
 }
 
 pub(super) fn node_bytes(node: &Node) -> usize {
-    let texts = node.devices.iter().flat_map(|device| [Some(&device.model), device.uuid.as_ref()]).flatten();
+    let texts = node
+        .devices
+        .iter()
+        .flat_map(|device| [Some(&device.model), device.uuid.as_ref()])
+        .flatten()
+        .chain(node.resources.keys());
     RECORD_BYTES + node.name.len() + labels_bytes(&node.labels) + texts.map(|text| text_bytes(text)).sum::<usize>()
 }

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use super::ledger::Ledger;
 use super::{Booking, Proposal};
 use crate::model::{Action, Job, Outcome, WHOLE_GPU_MILLI};
+use crate::model::{Team, TeamTree};
 
 /// Something that a part relies on to hold no more than the search assumed.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -15,6 +16,11 @@ enum Claim<'a> {
     Node(&'a str),
     Job(&'a str),
     Gang(&'a str),
+    Group(&'a str),
+    /// The labels of all nodes, by which a group's workers are counted.
+    Labels,
+    /// The topmost team above one that has a parent or a bound on a model.
+    Family(&'a str),
 }
 
 #[derive(Default)]
@@ -44,11 +50,12 @@ struct Changes<'a> {
 /// For each part, whether it must be decided again.
 pub(super) fn find(ledger: &Ledger, proposal: &Proposal) -> Vec<bool> {
     let mut conflicts = vec![false; proposal.freeing_part() + 1];
-    let mut changes = Changes::since(proposal, ledger);
+    let families = &Families::new(&ledger.settings.options.rules.teams);
+    let mut changes = Changes::since(proposal, ledger, families);
     if changes.claims.is_empty() {
         return conflicts;
     }
-    let (parts, running) = (parts(ledger, proposal), usage_of_bounded_teams(ledger));
+    let (parts, running) = (parts(ledger, proposal, families), usage_of_bounded_teams(ledger));
     // A part may use room that another's victims leave, so one conflict can bring others.
     loop {
         let (mut usage, mut is_settled, has_conflicts) = (running.clone(), true, conflicts.contains(&true));
@@ -72,10 +79,10 @@ pub(super) fn find(ledger: &Ledger, proposal: &Proposal) -> Vec<bool> {
 }
 
 impl<'a> Changes<'a> {
-    fn since(proposal: &'a Proposal, ledger: &'a Ledger) -> Self {
+    fn since(proposal: &'a Proposal, ledger: &'a Ledger, families: &Families<'a>) -> Self {
         let (view, mut changes) = (proposal.view(), Self::default());
         for node in view.nodes.iter().filter(|&node| ledger.node(&node.name).is_none_or(|now| now.1 != node)) {
-            changes.claims.insert(Claim::Node(&node.name));
+            changes.claims.extend([Claim::Node(&node.name), Claim::Labels]);
         }
         let mut seen = view.jobs.iter().peekable();
         for (number, booking) in &ledger.jobs {
@@ -83,7 +90,7 @@ impl<'a> Changes<'a> {
             let is_same = |old: &Arc<Booking>| Arc::ptr_eq(old, booking) || old.takes_the_same(booking);
             if !seen.peek().is_some_and(|old| old.0 == *number && is_same(&old.1)) {
                 changes.claims.extend(booking.seats.iter().map(|seat| Claim::Node(&seat.place.node)));
-                changes.claims.extend(names(&booking.job));
+                changes.claims.extend(names(&booking.job).chain(families.claims(&booking.job)));
                 changes.teams.insert(&booking.job.terms().team);
             }
         }
@@ -91,17 +98,46 @@ impl<'a> Changes<'a> {
     }
 }
 
+/// The teams whose bounds a sum of their own GPUs cannot judge.
+struct Families<'a> {
+    teams: &'a [Team],
+    tree: TeamTree,
+    /// By position, whether a team has children or a bound on a model.
+    is_intricate: Vec<bool>,
+}
+
+impl<'a> Families<'a> {
+    fn new(teams: &'a [Team]) -> Self {
+        let (tree, mut is_intricate) =
+            (TeamTree::new(teams), Vec::from_iter(teams.iter().map(|team| team.bounded_models().next().is_some())));
+        tree.lineages.iter().flat_map(|lineage| &lineage[1..]).for_each(|&parent| is_intricate[parent] = true);
+        Self { teams, tree, is_intricate }
+    }
+
+    /// What a job counts in, with others.
+    fn claims(&self, job: &'a Job) -> impl Iterator<Item = Claim<'a>> + use<'a> {
+        let top = self.tree.lineage(&job.terms().team).last().filter(|&&top| self.is_intricate[top]);
+        let family = top.map(|&top| Claim::Family(&self.teams[top].name));
+        family.into_iter().chain(job.terms().group.as_deref().map(Claim::Group))
+    }
+}
+
 fn names(job: &Job) -> impl Iterator<Item = Claim<'_>> {
     job.terms().gang.as_deref().map(Claim::Gang).into_iter().chain([Claim::Job(&job.name)])
 }
 
-fn parts<'a>(ledger: &'a Ledger, proposal: &'a Proposal) -> Vec<Part<'a>> {
+fn parts<'a>(ledger: &'a Ledger, proposal: &'a Proposal, families: &Families<'a>) -> Vec<Part<'a>> {
     let mut parts = Vec::from_iter((0..=proposal.freeing_part()).map(|_| Part::default()));
     for (Booking { job, .. }, answer) in proposal.search.jobs.iter().zip(&proposal.answers) {
         let part = &mut parts[answer.part];
         part.claims.extend(job.terms().gang.as_deref().map(Claim::Gang));
         if let Outcome::Placed(placements) = &answer.outcome {
             part.claims.extend(placements.iter().map(|to| Claim::Node(&proposal.view().nodes[to.node].name)));
+            part.claims.extend(
+                families
+                    .claims(job)
+                    .chain((job.terms().group.is_some() || !job.terms().max_per.is_empty()).then_some(Claim::Labels)),
+            );
             part.usage.0 = &job.terms().team;
             part.usage.1.add(job, placements.len());
         }
@@ -112,6 +148,8 @@ fn parts<'a>(ledger: &'a Ledger, proposal: &'a Proposal) -> Vec<Part<'a>> {
         if let Some((_, victim)) = ledger.job(&step.job) {
             part.claims.extend(names(&victim.job));
             part.vacates.extend(names(&victim.job).chain([Claim::Node(&from.node)]));
+            part.vacates.extend(families.claims(&victim.job));
+            part.claims.extend(victim.job.terms().group.as_deref().map(Claim::Group));
             part.victim_teams.push(&victim.job.terms().team);
         }
     }

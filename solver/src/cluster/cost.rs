@@ -33,7 +33,11 @@ pub(super) fn is_brief<'a>(
             break;
         }
         let is_new_kind = kinds.insert((job.cpu_milli, job.memory_mib, job.gpus, &job.models, &job.selector));
-        let has_domain = job.terms().require_same.is_some() || job.terms().prefer_same.is_some();
+        let has_domain = job.terms().require_same.is_some()
+            || job.terms().prefer_same.is_some()
+            || !job.terms().max_per.is_empty()
+            || !job.terms().prefer.is_empty()
+            || !ledger.settings.options.rules.topology.is_empty();
         let node_ns = u64::from(is_new_kind) * KIND_NS + u64::from(has_domain) * DOMAIN_NS + victims_ns;
         cost_ns += u64::from(job.workers) * RECORD_NS + nodes * node_ns;
     }

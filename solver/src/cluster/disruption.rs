@@ -8,6 +8,7 @@ use crate::model::{Defragment, Rules};
 pub struct Disruption {
     pub preempt: Option<bool>,
     pub preempt_equal: Option<bool>,
+    pub preempt_fair: Option<bool>,
     pub defragment: Option<Defragment>,
     pub max_moves: Option<u32>,
     /// Of options that have no effect.
@@ -18,20 +19,21 @@ impl Disruption {
     pub(super) const NONE: Self = Self {
         preempt: Some(false),
         preempt_equal: Some(false),
+        preempt_fair: Some(false),
         defragment: None,
         max_moves: None,
         warnings: Vec::new(),
     };
 
-    /// `preempt` and `preempt_equal`.
-    pub(super) fn preemption(&self, settings: &Settings) -> (bool, bool) {
-        let Rules { preempt, preempt_equal, .. } = settings.defaults.solver.rules;
-        let mut rules = Rules { preempt, preempt_equal, ..Rules::default() };
-        rules.override_preemption(self.preempt, self.preempt_equal);
-        (rules.preempt, rules.preempt_equal)
+    /// These rules, with the evictions that it and the cluster allow.
+    pub(super) fn with_preemption(&self, settings: &Settings, rules: Rules) -> Rules {
+        let Rules { preempt, preempt_equal, preempt_fair, .. } = settings.defaults.solver.rules;
+        let mut rules = Rules { preempt, preempt_equal, preempt_fair, ..rules };
+        rules.override_preemption(self.preempt, self.preempt_equal, self.preempt_fair);
+        rules
     }
 
     pub(super) fn may_evict(&self, settings: &Settings) -> bool {
-        self.preemption(settings) != (false, false)
+        self.with_preemption(settings, Rules::default()).evicts()
     }
 }

@@ -3,10 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, OnceLock};
 
+use super::booking::Seat;
 use super::booking::node_bytes;
 use super::names::{ByName, NameIndex};
+use super::past_use::PastUse;
 use super::{Booking, Settings, View};
 use crate::model::Node;
+use crate::model::limits::MAX_TEAMS;
 
 /// One change to one record. Numbers give the records their order.
 #[derive(Debug, Clone)]
@@ -14,6 +17,7 @@ pub enum Edit {
     Node { number: u64, before: Option<Arc<Node>>, after: Option<Arc<Node>> },
     Job { number: u64, before: Option<Arc<Booking>>, after: Option<Arc<Booking>> },
     Settings { before: Arc<Settings>, after: Arc<Settings> },
+    PastUse { number: u64, before: Option<Arc<PastUse>>, after: Option<Arc<PastUse>> },
 }
 
 #[derive(Default)]
@@ -21,6 +25,8 @@ pub(super) struct Ledger {
     pub nodes: BTreeMap<u64, Arc<Node>>,
     pub jobs: BTreeMap<u64, Arc<Booking>>,
     pub settings: Arc<Settings>,
+    pub past_use: BTreeMap<u64, Arc<PastUse>>,
+    past_use_by_team: ByName<u64>,
     /// The holds, by when they expire.
     pub holds: BTreeSet<(i64, u64)>,
     /// How many jobs each gang has.
@@ -62,7 +68,12 @@ impl Ledger {
     pub fn view(&self) -> &Arc<View> {
         self.view.get_or_init(|| {
             let jobs = self.jobs.iter().map(|(&number, booking)| (number, booking.clone())).collect();
-            Arc::new(View::new(self.nodes.values().cloned().collect(), jobs, self.settings.clone()))
+            Arc::new(View::new(
+                self.nodes.values().cloned().collect(),
+                jobs,
+                self.settings.clone(),
+                self.past_use.values().cloned().collect(),
+            ))
         })
     }
 
@@ -106,6 +117,45 @@ impl Ledger {
         self.record(0, Edit::Settings { before, after });
     }
 
+    pub fn set_past_use(&mut self, number: u64, after: Option<Arc<PastUse>>) {
+        let before = put(&mut self.past_use, number, after.clone());
+        before.iter().for_each(|record| _ = self.past_use_by_team.remove(&record.team));
+        self.past_use_by_team.extend(after.as_ref().map(|record| (record.team.clone(), number)));
+        self.record(number, Edit::PastUse { number, before, after });
+    }
+
+    /// Counts against a job's team what these of its workers have held, if past use counts.
+    pub fn charge<'s>(&mut self, booking: &Booking, seats: impl Iterator<Item = &'s Seat>, now_ms: i64) {
+        let (rules, terms, request) = (&self.settings.options.rules, booking.job.terms(), booking.job.gpus);
+        let Some(start_ms) =
+            terms.start_ms.filter(|_| rules.usage_half_life_ms.is_some() && booking.held_until_ms.is_none())
+        else {
+            return;
+        };
+        let part = |node: &str, gpu: u32| {
+            let card_mib = self.node(node).and_then(|(_, node)| node.devices.get(gpu as usize)?.memory_mib);
+            let by_memory =
+                request.memory_mib.zip(card_mib).map_or(0.0, |(own, card)| f64::from(own) / f64::from(card));
+            if terms.exclusive { 1.0 } else { by_memory.max(f64::from(request.share_milli) / 1000.0) }
+        };
+        let gpus: f64 =
+            seats.flat_map(|Seat { place, .. }| place.gpu_indices.iter().map(|&gpu| part(&place.node, gpu))).sum();
+        self.add_past_use(&terms.team, gpus * (1.0 - rules.unfaded(now_ms - start_ms)), now_ms);
+    }
+
+    /// Past the limit on teams, the one with the least use is forgotten.
+    pub fn add_past_use(&mut self, team: &str, gpus: f64, now_ms: i64) {
+        let faded = |number: &u64| self.past_use[number].gpus_at(&self.settings.options.rules, now_ms);
+        let known = self.past_use_by_team.get(team).copied();
+        let least = || self.past_use.keys().copied().min_by(|a, b| faded(a).total_cmp(&faded(b)));
+        let record = PastUse { team: team.into(), gpus: gpus + known.as_ref().map_or(0.0, faded), at_ms: now_ms };
+        if gpus > 0.0 {
+            let number = known.or_else(|| (self.past_use.len() >= MAX_TEAMS).then(least)?);
+            let number = number.unwrap_or_else(|| self.new_number());
+            self.set_past_use(number, Some(Arc::new(record)));
+        }
+    }
+
     /// Takes back the latest edits, and keeps no record of that.
     pub fn undo(&mut self, edits: &[Edit]) {
         let recorded = self.edits.len();
@@ -114,6 +164,7 @@ impl Ledger {
                 Edit::Node { number, before, .. } => self.set_node(*number, before.clone()),
                 Edit::Job { number, before, .. } => self.set_job(*number, before.clone()),
                 Edit::Settings { before, .. } => self.set_settings(before.clone()),
+                Edit::PastUse { number, before, .. } => self.set_past_use(*number, before.clone()),
             }
         }
         self.edits.truncate(recorded);

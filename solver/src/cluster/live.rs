@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::job_bytes;
 use crate::base::deadline::Deadline;
+use crate::model::Span;
 use crate::model::{CpuGrant, Job, Node, Outcome, Problem, Rules};
 use crate::scheduler::Scheduler;
 use crate::scheduler::cycle::{Effects, SchedulingPolicy};
@@ -40,6 +41,7 @@ pub(crate) struct Live {
 pub(crate) struct Round {
     pub outcomes: Vec<Outcome>,
     pub cpu_grants: Vec<CpuGrant>,
+    pub spans: Vec<Span>,
     gangs: Vec<GangId>,
     checkpoint: Checkpoint,
 }
@@ -107,7 +109,7 @@ impl Live {
         if novelties > 0 {
             self.novel_bytes += novelties * jobs.iter().map(|job| job_bytes(job)).sum::<usize>() / jobs.len();
         }
-        Ok(Round { outcomes, cpu_grants, gangs, checkpoint })
+        Ok(Round { outcomes, cpu_grants, spans: scheduler.spans(&events), gangs, checkpoint })
     }
 
     /// Keeps the jobs at the positions that `number` gives a number, and takes back a cycle of which it keeps none.

@@ -13,6 +13,7 @@ mod ledger;
 mod live;
 mod names;
 mod nodes;
+mod past_use;
 mod place;
 mod search;
 mod settings;
@@ -32,6 +33,7 @@ pub use self::disruption::Disruption;
 pub use self::ledger::Edit;
 use self::ledger::Ledger;
 use self::live::Live;
+pub use self::past_use::PastUse;
 pub use self::place::{Decision, Mode, NamedStep, Placing};
 pub use self::search::{Budget, Proposal, Search};
 pub use self::settings::Settings;
@@ -58,11 +60,17 @@ pub struct Cluster {
 
 impl Cluster {
     /// The cluster of these stored records.
-    pub fn recover(nodes: Vec<(u64, Node)>, jobs: Vec<(u64, Booking)>, settings: Settings) -> Result<Self> {
+    pub fn recover(
+        nodes: Vec<(u64, Node)>,
+        jobs: Vec<(u64, Booking)>,
+        past_use: Vec<(u64, PastUse)>,
+        settings: Settings,
+    ) -> Result<Self> {
         let mut ledger = Ledger::default();
         ledger.set_settings(Arc::new(settings));
         nodes.into_iter().for_each(|(number, node)| ledger.set_node(number, Some(Arc::new(node))));
         jobs.into_iter().for_each(|(number, booking)| ledger.set_job(number, Some(Arc::new(booking))));
+        past_use.into_iter().for_each(|(number, record)| ledger.set_past_use(number, Some(Arc::new(record))));
         ledger.edits = Vec::new();
         ledger.view().problem()?;
         Ok(Self { ledger, ..Self::default() })
@@ -135,9 +143,10 @@ impl Cluster {
     }
 
     /// Frees what a job holds, and gives the job. One that only waits is forgotten.
-    pub fn release(&mut self, name: &str) -> Option<Arc<Booking>> {
+    pub fn release(&mut self, name: &str, now_ms: i64) -> Option<Arc<Booking>> {
         self.waiting.remove(name);
         let (number, booking) = self.ledger.job(name).map(|(number, booking)| (number, booking.clone()))?;
+        self.ledger.charge(&booking, booking.seats.iter(), now_ms);
         self.free(number);
         Some(booking)
     }

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use super::Settings;
 use super::{Booking, Cluster, Description};
 use crate::model::{Node, quoted};
 use crate::{InputError, Result};
@@ -17,7 +18,10 @@ impl Cluster {
             if let Some(running) = running {
                 cluster.replace_jobs(running, now_ms);
             }
-            settings.into_iter().for_each(|settings| cluster.ledger.set_settings(Arc::new(settings)));
+            if let Some(settings) = settings {
+                settings.options.rules.check_levels(nodes.iter())?;
+                cluster.replace_settings(settings, now_ms);
+            }
             cluster.replace_nodes(nodes)
         })?;
         if let Some(waiting) = waiting {
@@ -59,7 +63,20 @@ impl Cluster {
         self.ledger.jobs.values().filter(is_there).cloned().collect()
     }
 
+    /// The past use that they give, if any, replaces what the cluster remembers.
+    fn replace_settings(&mut self, mut settings: Settings, now_ms: i64) {
+        let past_use_nano = std::mem::take(&mut settings.options.rules.past_use_nano);
+        self.ledger.set_settings(Arc::new(settings));
+        let forgotten = Vec::from_iter(self.ledger.past_use.keys().copied().filter(|_| !past_use_nano.is_empty()));
+        forgotten.into_iter().for_each(|number| self.ledger.set_past_use(number, None));
+        past_use_nano.iter().for_each(|(team, &nano)| self.ledger.add_past_use(team, nano as f64 / 1e9, now_ms));
+    }
+
     fn replace_jobs(&mut self, bookings: Vec<Booking>, now_ms: i64) {
+        let going_on: HashSet<_> = bookings.iter().map(|own| (&own.job.name, own.job.terms().start_ms)).collect();
+        let ended =
+            self.ledger.jobs.values().filter(|own| !going_on.contains(&(&own.job.name, own.job.terms().start_ms)));
+        Vec::from_iter(ended.cloned()).iter().for_each(|own| self.ledger.charge(own, own.seats.iter(), now_ms));
         Vec::from_iter(self.ledger.jobs.keys().copied())
             .into_iter()
             .for_each(|number| self.ledger.set_job(number, None));

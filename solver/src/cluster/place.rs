@@ -6,7 +6,8 @@ use std::sync::Arc;
 use super::live::{Live, Round};
 use super::{Booking, Cluster, Disruption, Seat, Settings, cost};
 use crate::model::{Action, Job, Node, Outcome, Placement, Reason, Running, quoted};
-use crate::{InputError, Options, Result};
+use crate::model::{NamedSpan, Span};
+use crate::{InputError, Result};
 
 /// What becomes of the placements.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -37,6 +38,7 @@ pub struct Decision {
     /// The starts, evictions and moves in a safe order, if anything is evicted or moved.
     pub steps: Vec<NamedStep>,
     pub freed_nodes: Vec<String>,
+    pub spans: Vec<NamedSpan>,
     pub warnings: Vec<String>,
 }
 
@@ -146,7 +148,7 @@ impl Cluster {
             None => {
                 let view = self.view();
                 let numbers = view.jobs.iter().flat_map(|(number, booking)| booking.seats.iter().map(|_| *number));
-                let Options { policy, rules, .. } = view.settings.options.clone();
+                let (policy, rules) = (view.settings.options.policy, view.rules(now_ms));
                 let mut live = Live::new(view.problem()?, &Vec::from_iter(numbers), policy, rules, now_ms);
                 live.use_parameters(view.settings.parameters.clone());
                 live
@@ -179,10 +181,11 @@ impl Cluster {
 
     fn settle_live(&mut self, jobs: Vec<Booking>, mut round: Round, batch: &mut Batch) {
         let Some(live) = &mut self.live else { return };
-        let mut grants = vec![None; jobs.len()];
-        round.cpu_grants.iter().for_each(|grant| grants[grant.job] = Some(grant.cpu_milli));
-        let conclude = |((job, outcome), cpu_milli)| {
-            batch.conclude(job, outcome, cpu_milli, live.nodes()).map(|booking| self.ledger.add_job(booking))
+        let mut grants = vec![(None, None); jobs.len()];
+        round.cpu_grants.iter().for_each(|grant| grants[grant.job].0 = Some(grant.cpu_milli));
+        round.spans.iter().for_each(|span| grants[span.job].1 = Some(span.clone()));
+        let conclude = |((job, outcome), granted)| {
+            batch.conclude(job, outcome, granted, live.nodes()).map(|booking| self.ledger.add_job(booking))
         };
         let numbers: Vec<_> =
             jobs.into_iter().zip(std::mem::take(&mut round.outcomes)).zip(grants).map(conclude).collect();
@@ -211,14 +214,15 @@ impl Batch {
         Self { decision, now_ms, refused: Vec::new(), keeps: mode != Mode::DryRun, until_ms }
     }
 
-    /// Adds one job to the decision, with the CPU that it is granted. Gives it if it is to be booked.
+    /// Adds one job to the decision, with the CPU that it is granted and its span. Gives it if it is to be booked.
     pub fn conclude(
         &mut self,
         mut booking: Booking,
         outcome: Outcome,
-        cpu_milli: Option<u32>,
+        (cpu_milli, span): (Option<u32>, Option<Span>),
         nodes: &[impl Borrow<Node>],
     ) -> Option<Arc<Booking>> {
+        self.decision.spans.extend(span.map(|span| span.named(&booking.job.name)));
         if let Some(cpu_milli) = cpu_milli {
             self.decision.warnings.extend(booking.job.starvation_warning(cpu_milli));
             booking.raise_cpu(cpu_milli);

@@ -8,6 +8,7 @@ use std::time::Duration;
 use super::place::{Batch, Held, named};
 use super::{Booking, Cluster, Decision, Disruption, Mode, NamedStep, Seat, View};
 use crate::backend::Backend;
+use crate::model::Span;
 use crate::model::{Outcome, Plan, Rules};
 use crate::{InputError, Options, Result, Solver};
 
@@ -39,7 +40,7 @@ pub struct Search {
 /// room for it. A part's number is the position of its first job. The moves that free nodes are the part after those.
 pub struct Proposal {
     pub(super) search: Search,
-    /// For each of the search's jobs: its part, its outcome, and the CPU that it is granted.
+    /// For each of the search's jobs: its part, its outcome, the CPU that it is granted, and its span.
     pub(super) answers: Vec<Answer>,
     /// Each with its part.
     pub(super) steps: Vec<(usize, NamedStep)>,
@@ -52,6 +53,7 @@ pub(super) struct Answer {
     pub part: usize,
     pub outcome: Outcome,
     pub cpu_milli: Option<u32>,
+    pub span: Option<Span>,
 }
 
 impl Cluster {
@@ -83,9 +85,10 @@ impl Search {
     fn options(&self, time_limit: Option<Duration>) -> Options {
         let Options { policy, rules, .. } = &self.view.settings.options;
         let Disruption { defragment, max_moves, .. } = self.disruption.clone();
-        let (preempt, preempt_equal) = self.disruption.preemption(&self.view.settings);
+
         let max_moves = max_moves.unwrap_or(rules.max_moves);
-        let rules = Rules { now_ms: Some(self.now_ms), preempt, preempt_equal, defragment, max_moves, ..rules.clone() };
+        let rules = Rules { now_ms: Some(self.now_ms), defragment, max_moves, ..self.view.rules(self.now_ms) };
+        let rules = self.disruption.with_preemption(&self.view.settings, rules);
         Options { policy: *policy, backend: Backend::Cpu, steps: Some(0), time_limit, rules, ..Options::default() }
     }
 
@@ -103,9 +106,10 @@ impl Proposal {
             .collect();
         let steps = named_steps(&search, &parts, &outcomes, plan);
         let seats = outcomes.len() - search.jobs.len();
-        let answer = |(part, outcome)| Answer { part, outcome, cpu_milli: None };
+        let answer = |(part, outcome)| Answer { part, outcome, cpu_milli: None, span: None };
         let mut answers: Vec<Answer> = parts.into_iter().zip(outcomes.split_off(seats)).map(answer).collect();
         plan.cpu_grants.iter().for_each(|grant| answers[grant.job - seats].cpu_milli = Some(grant.cpu_milli));
+        plan.spans.iter().for_each(|span| answers[span.job - seats].span = Some(span.clone()));
         Self {
             answers,
             steps,
@@ -125,8 +129,8 @@ impl Proposal {
         let Search { view, held, jobs, disruption, now_ms } = self.search;
         let mut batch = Batch::new(&view.settings, &jobs, &disruption, Mode::DryRun, now_ms);
         batch.decision.placed.extend(held.into_iter().map(|(_, known)| known));
-        for (job, Answer { outcome, cpu_milli, .. }) in jobs.into_iter().zip(self.answers) {
-            batch.conclude(job, outcome, cpu_milli, &view.nodes);
+        for (job, Answer { outcome, cpu_milli, span, .. }) in jobs.into_iter().zip(self.answers) {
+            batch.conclude(job, outcome, (cpu_milli, span), &view.nodes);
         }
         batch.decision.steps.extend(self.steps.into_iter().map(|(_, step)| step));
         batch.decision.freed_nodes = self.freed_nodes;

@@ -4,7 +4,9 @@ use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, OnceLock};
 
 use super::booking::fit_minimums;
+use super::past_use::{self, PastUse};
 use super::{Booking, Settings};
+use crate::model::Rules;
 use crate::model::{Job, Node, Problem, quoted};
 use crate::{InputError, Result};
 
@@ -14,12 +16,23 @@ pub struct View {
     /// With their numbers, in the order in which they were placed.
     pub jobs: Vec<(u64, Arc<Booking>)>,
     pub settings: Arc<Settings>,
+    pub(super) past_use: Vec<Arc<PastUse>>,
     problem: OnceLock<Result<Arc<Problem>, InputError>>,
 }
 
 impl View {
-    pub(super) fn new(nodes: Vec<Arc<Node>>, jobs: Vec<(u64, Arc<Booking>)>, settings: Arc<Settings>) -> Self {
-        Self { nodes, jobs, settings, problem: OnceLock::new() }
+    pub(super) fn new(
+        nodes: Vec<Arc<Node>>,
+        jobs: Vec<(u64, Arc<Booking>)>,
+        settings: Arc<Settings>,
+        past_use: Vec<Arc<PastUse>>,
+    ) -> Self {
+        Self { nodes, jobs, settings, past_use, problem: OnceLock::new() }
+    }
+
+    /// Its rules, with its teams' past use at this time.
+    pub(crate) fn rules(&self, now_ms: i64) -> Rules {
+        past_use::in_rules(&self.past_use, &self.settings.options.rules, now_ms)
     }
 
     /// The nodes, and a running job for each seat in order.

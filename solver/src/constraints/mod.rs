@@ -1,6 +1,11 @@
 //! What may go where. Each file holds one constraint's test and the words of its refusal.
 
 pub(crate) mod cooldown;
+pub(crate) mod fair_share;
+pub(crate) mod min_runtime;
+pub(crate) mod model_quota;
+pub(crate) mod other_resources;
+pub(crate) mod peers;
 pub(crate) mod quota;
 pub(crate) mod reservation;
 pub(crate) mod resources;

@@ -45,6 +45,17 @@ pub(crate) fn at_risk(
 /// What a node will have to spare at a time, once the holders other than `id` that are due by then have started.
 /// `None` if they would not fit.
 pub(crate) fn spare_at(state: &mut ClusterState, node: usize, id: GangId, time_ms: i64) -> Option<NodeCapacity> {
+    spare_for(state, node, id, time_ms, &[])
+}
+
+/// The same, and `None` too if a worker of one of these shapes may not run beside them.
+fn spare_for(
+    state: &mut ClusterState,
+    node: usize,
+    id: GangId,
+    time_ms: i64,
+    newcomers: &[u32],
+) -> Option<NodeCapacity> {
     let due = Vec::from_iter(at_risk(state, node, id, NEVER_MS).filter(|held| held.start_ms <= time_ms));
     // Any job will have ended some day. A holder that cannot be told when counts only on those that it found there.
     let told_ms = due.iter().map(|held| held.start_ms).chain([time_ms]).filter(|&ms| ms != NEVER_MS).max();
@@ -63,7 +74,8 @@ pub(crate) fn spare_at(state: &mut ClusterState, node: usize, id: GangId, time_m
             let (gpus, _) = lowest_gpus(fleet, free, node, shape, rank).filter(|_| free.hosts(fleet, node, shape))?;
             free.take(fleet, node, shape, gpus);
         }
-        Some(free.of_node(fleet, node))
+        let mut ruled = newcomers.chunk_by(u32::eq).filter_map(|run| free.rules_of(shapes.get(run[0]).demand));
+        ruled.all(|(peers, rules)| peers.probe(fleet, rules).headroom(node) > 0).then(|| free.of_node(fleet, node))
     })
 }
 
@@ -80,8 +92,11 @@ pub(crate) fn restrict(state: &mut ClusterState, request: &Request, from_ms: i64
         Vec::from_iter(overlapping.flat_map(|held| held.nodes().map(|node| (node, held.start_ms.max(from_ms)))));
     starts.sort_unstable();
     starts.dedup();
-    starts.retain(|&(node, _)| request.shapes.chunk_by(u32::eq).any(|run| state.fits(node, run[0])));
-    let spare = Vec::from_iter(starts.iter().map(|&(node, time_ms)| (node, spare_at(state, node, id, time_ms))));
+    starts
+        .retain(|&(node, _)| request.shapes.chunk_by(u32::eq).any(|run| state.fits(node, state.shapes.plain(run[0]))));
+    let spare = Vec::from_iter(
+        starts.iter().map(|&(node, time_ms)| (node, spare_for(state, node, id, time_ms, &request.shapes))),
+    );
     spare.into_iter().for_each(|(node, spare)| state.restrict(node, spare.as_ref()));
 }
 

@@ -83,6 +83,6 @@ impl Conflict {
         let message = format!(
             "{lead}; on the nearest, GPU {gpu} of {name}, {victim} could be slowed {upper}x (its bound is {bound}x), {cause}"
         );
-        Reason { code: ReasonCode::Interference, permanent, message, nearest_node: Some(name.clone()) }
+        Reason { nearest_node: Some(name.clone()), ..Reason::new(ReasonCode::Interference, permanent, message) }
     }
 }

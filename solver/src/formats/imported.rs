@@ -171,7 +171,11 @@ impl Imported {
         self.owners.clear();
         let note = format!("these jobs replace the cluster's own queue, and {unheeded} do not bar them from any node");
         self.warnings.push(source.warning(&note));
-        self.jobs.extend(problem::jobs(Origin::File(source), forecast, &mut self.warnings)?);
+        let mut jobs = problem::jobs(Origin::File(source), forecast, &mut self.warnings)?;
+        if self.nodes.iter().any(|node| node.resources.contains_key(kubernetes::PODS)) {
+            jobs.iter_mut().for_each(|job| _ = job.terms_mut().resources.entry(kubernetes::PODS.into()).or_insert(1));
+        }
+        self.jobs.extend(jobs);
         Ok(self)
     }
 }
@@ -187,6 +191,9 @@ pub(crate) fn fold_into_nodes(nodes: &mut [Node], jobs: &mut Vec<Job>, is_fixtur
         node.cordoned |= job.cpu_milli > node.cpu_milli || job.memory_mib > node.memory_mib;
         node.cpu_milli = node.cpu_milli.saturating_sub(job.cpu_milli);
         node.memory_mib = node.memory_mib.saturating_sub(job.memory_mib);
+        for (name, &amount) in &job.terms().resources {
+            node.resources.entry(name.clone()).and_modify(|has| *has = has.saturating_sub(amount));
+        }
         false
     });
 }

@@ -72,7 +72,7 @@ pub use plan::{write_plan_csv, write_plan_json};
 pub use quantity::parse_duration;
 pub use query::{QueryRequest, write_query_csv, write_query_json, write_query_json_about};
 pub use request::Request;
-pub use rules::parse_speed;
+pub use rules::{parse_speed, parse_thousandths};
 pub use source::Loaded;
 pub use stretches::write_stretches_csv;
 pub use time::{parse_duration_ms, parse_time_ms};

@@ -27,6 +27,7 @@ pub(super) const NODES: Schema = Schema {
         Field::Devices,
         Field::GpuLinks,
         Field::CooldownUntil,
+        Field::Resources,
         Field::CpuMilli,
     ],
     required: &[&[Field::Name], &[Field::Cpu, Field::CpuMilli], &[Field::MemoryMib], &[Field::Gpus]],
@@ -73,6 +74,8 @@ pub(super) fn node(record: &Record<'_>, order: Option<DateOrder>) -> Result<Node
         labels: record.labels(Field::Labels)?,
         cordoned: record.flag(Field::Cordoned)?,
         cooldown_until_ms: record.time_ms(Field::CooldownUntil, order)?,
+        resources: record.resources()?,
+        meets: Vec::new(),
     })
 }
 

@@ -25,12 +25,16 @@ pub(super) const PLACING: &[&str] = &[
     "speeds",
     "fragmentation_weight",
     "patience",
+    "topology",
+    "preference_weight",
+    "usage_half_life",
     "backend",
     "seed",
     "particles",
     "steps",
 ];
-pub(super) const DISRUPTION: &[&str] = &["preempt", "preempt_equal", "cooldown", "checkpoint", "restart", "max_moves"];
+pub(super) const DISRUPTION: &[&str] =
+    &["preempt", "preempt_equal", "preempt_fair", "cooldown", "checkpoint", "restart", "max_moves"];
 pub(super) const ONE_ANSWER: &[&str] = &["now", "make_room_for", "free_nodes"];
 pub(super) const BATCH: &[&str] = &["refine", "time_limit", "window"];
 pub(super) const LEARNING: &[&str] = &["history", "parameters", "return_parameters"];
@@ -42,7 +46,7 @@ pub(super) const RUN_TIMES: [(&str, RunTimes); 3] =
 
 /// Every member that the object may have.
 pub(super) fn option_names() -> Vec<&'static str> {
-    [PLACING, DISRUPTION, ONE_ANSWER, BATCH, LEARNING, &["predict"], QUERY, REPLAY].concat()
+    [PLACING, DISRUPTION, ONE_ANSWER, BATCH, LEARNING, &["predict", "past_use"], QUERY, REPLAY].concat()
 }
 
 impl OptionSet {
@@ -112,6 +116,14 @@ impl OptionSet {
     /// What a query takes of them.
     pub fn into_query(self) -> query::Options {
         let Options { backend, rules, .. } = self.solver;
-        query::Options { k: self.k, mode: self.mode, backend, profiles: rules.profiles, teams: rules.teams }
+        query::Options {
+            k: self.k,
+            mode: self.mode,
+            backend,
+            profiles: rules.profiles,
+            teams: rules.teams,
+            topology: rules.topology,
+            preference_weight_milli: rules.preference_weight_milli,
+        }
     }
 }

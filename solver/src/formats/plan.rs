@@ -8,12 +8,23 @@ use super::grants::{Feeding, feedings};
 use super::spreadsheet::{as_text, indices_cell, write_row};
 use crate::Solution;
 use crate::base::time::seconds;
+use crate::model::NamedSpan;
 use crate::model::{Action, Outcome, Placement, Plan, Problem, Rules, Step};
 
 pub(super) const ACTIONS: [Action; 3] = [Action::Start, Action::Evict, Action::Move];
 /// The names of [`PlanMembers`]' fields.
-pub(super) const PLAN_MEMBERS: &[&str] =
-    &["now", "steps", "evictions", "moves", "reservation", "reservations", "cooldowns", "freed_nodes", "starvation"];
+pub(super) const PLAN_MEMBERS: &[&str] = &[
+    "now",
+    "steps",
+    "evictions",
+    "moves",
+    "reservation",
+    "reservations",
+    "cooldowns",
+    "freed_nodes",
+    "starvation",
+    "spans",
+];
 
 /// Writes a row for each worker that starts, is evicted or moves, in an order that is safe to carry out.
 pub fn write_plan_csv(writer: impl Write, problem: &Problem, solution: &Solution) -> io::Result<()> {
@@ -73,6 +84,8 @@ pub(super) struct PlanMembers<'a> {
     freed_nodes: Option<Vec<&'a str>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     starvation: Vec<Feeding<'a>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    spans: Vec<NamedSpan>,
 }
 
 #[derive(Serialize)]
@@ -101,7 +114,7 @@ impl<'a> PlanMembers<'a> {
         Self {
             now: seconds(plan.now_ms),
             steps: steps(None),
-            evictions: (rules.preempt || rules.preempt_equal).then(|| steps(Some(Action::Evict))),
+            evictions: rules.evicts().then(|| steps(Some(Action::Evict))),
             moves: rules.defragment.is_some().then(|| steps(Some(Action::Move))),
             reservation: (plan.reservation.as_ref()).map(|(job, nodes)| Reservation {
                 job: &problem.jobs()[*job].name,
@@ -115,6 +128,7 @@ impl<'a> PlanMembers<'a> {
             })),
             cooldowns: plan.cooldowns.iter().map(cooldown).collect(),
             starvation: feedings(problem, plan),
+            spans: plan.spans.iter().map(|span| span.named(&problem.jobs()[span.job].name)).collect(),
             freed_nodes: rules.defragment.is_some().then(|| plan.freed_nodes.iter().map(name).collect()),
         }
     }

@@ -1,14 +1,17 @@
 //! One node or job, whether a row of a table or a JSON object.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 
 use super::date::DateOrder;
 use super::field::{Field, Schema};
 use super::json::Json;
+use super::kubernetes;
 use super::quantity::{self, Notation, Rounding, Unit};
 use super::source::Source;
 use super::table::{Row, Table};
 use super::time::{self, means_no_value};
+use crate::model::Resources;
 use crate::model::limits::MAX_LIST_ENTRIES;
 use crate::model::{Labels, quoted};
 use crate::{Error, InputError, Result};
@@ -251,6 +254,36 @@ impl<'a> Record<'a> {
             }
         }
         Ok(labels)
+    }
+
+    /// Names with amounts, written as labels are.
+    pub fn amounts<T>(
+        &self,
+        field: Field,
+        parse: impl Fn(&str, Notation) -> Result<T, InputError>,
+    ) -> Result<BTreeMap<String, T>> {
+        let amount = |(name, text): (String, String)| match parse(&text, self.notation()) {
+            Ok(amount) => Ok((name, amount)),
+            Err(error) => {
+                Err(self.error(field, InputError { cause: format!("for {}, {}", quoted(&name), error.cause), ..error }))
+            }
+        };
+        self.labels(field)?.into_iter().map(amount).collect()
+    }
+
+    /// The other resources of a node or a worker, with Kubernetes' units.
+    pub fn resources(&self) -> Result<Resources> {
+        self.amounts(Field::Resources, |text, _| {
+            let whole =
+                kubernetes::Quantity::parse(text).filter(|amount| amount.milli % 1000 == 0 || amount.milli == u64::MAX);
+            whole.map(|amount| amount.milli / 1000).ok_or_else(|| {
+                InputError::new(
+                    "invalid_number",
+                    format!("{} is no whole amount", quoted(text)),
+                    "write one such as 4 or 16Gi",
+                )
+            })
+        })
     }
 
     fn notation(&self) -> Notation {

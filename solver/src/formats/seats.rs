@@ -34,10 +34,17 @@ impl<'a> Seats<'a> {
     ///
     /// If the node has too few at all, the job keeps only those and the answer is false.
     pub fn seat(&mut self, job: &mut Job, accepts: impl Fn(&Device) -> bool) -> bool {
+        self.seat_as(job, false, accepts)
+    }
+
+    /// The same, and if it `spreads` on the emptiest of them.
+    pub fn seat_as(&mut self, job: &mut Job, spreads: bool, accepts: impl Fn(&Device) -> bool) -> bool {
         let asked = job.gpus.count as usize;
         let mut indices: Vec<u32> =
             (0..).zip(&self.node.devices).filter(|(_, gpu)| accepts(gpu)).map(|gpu| gpu.0).collect();
-        indices.sort_by_key(|&index| !self.has_room(job.gpus, index as usize));
+        indices.sort_by_key(|&index| {
+            (!self.has_room(job.gpus, index as usize), spreads.then_some(self.taken[index as usize]))
+        });
         indices.truncate(asked);
         indices.sort_unstable();
         self.take(job.gpus, &indices);

@@ -62,6 +62,13 @@ impl<M: SerializeMap> Fields<M> {
             prefer_same,
             profile,
             max_slowdown_milli,
+            resources,
+            max_per,
+            group,
+            prefer,
+            min_runtime_ms,
+            // Only an importer makes these, and what it reads is not written back.
+            imported: _,
         } = terms;
         self.put(Field::Team, Some(team).filter(|team| !team.is_empty()))?;
         self.put(Field::Priority, Some(priority).filter(|&&priority| priority != 0))?;
@@ -79,6 +86,11 @@ impl<M: SerializeMap> Fields<M> {
         self.put(Field::RequireSame, require_same.as_ref())?;
         self.put(Field::PreferSame, prefer_same.as_ref())?;
         self.put(Field::Profile, profile.as_ref())?;
+        self.put(Field::Resources, Some(resources).filter(|list| !list.is_empty()))?;
+        self.put(Field::MaxPer, Some(max_per).filter(|list| !list.is_empty()))?;
+        self.put(Field::Group, group.as_ref())?;
+        self.put(Field::Prefer, Some(prefer).filter(|list| !list.is_empty()))?;
+        self.put(Field::MinRuntime, min_runtime_ms.map(seconds))?;
         self.put(Field::MaxSlowdown, max_slowdown_milli.map(Thousandths))
     }
 }
@@ -88,7 +100,8 @@ pub(super) struct NodeObject<'a>(pub &'a Node);
 
 impl Serialize for NodeObject<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let Node { name, cpu_milli, memory_mib, devices, labels, cordoned, cooldown_until_ms } = self.0;
+        let Node { name, cpu_milli, memory_mib, devices, labels, cordoned, cooldown_until_ms, resources, meets: _ } =
+            self.0;
         let mut fields = Fields(serializer.serialize_map(None)?);
         fields.put(Field::Name, Some(name))?;
         fields.put(Field::Cpu, Some(Thousandths(*cpu_milli)))?;
@@ -97,6 +110,7 @@ impl Serialize for NodeObject<'_> {
         fields.put(Field::Labels, Some(labels).filter(|labels| !labels.is_empty()))?;
         fields.put(Field::Cordoned, cordoned.then_some(true))?;
         fields.put(Field::CooldownUntil, cooldown_until_ms.map(seconds))?;
+        fields.put(Field::Resources, Some(resources).filter(|list| !list.is_empty()))?;
         fields.0.end()
     }
 }

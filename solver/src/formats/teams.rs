@@ -10,7 +10,16 @@ use crate::model::limits::MAX_TEAMS;
 
 pub(super) const TEAMS: Schema = Schema {
     list: "teams",
-    fields: &[Field::Name, Field::Weight, Field::QuotaGpus, Field::LimitGpus, Field::Team],
+    fields: &[
+        Field::Name,
+        Field::Weight,
+        Field::QuotaGpus,
+        Field::LimitGpus,
+        Field::Parent,
+        Field::ModelQuotas,
+        Field::ModelLimits,
+        Field::Team,
+    ],
     required: &[&[Field::Name, Field::Team]],
     ignored_columns: &[],
     ignored_fields: &[],
@@ -25,5 +34,8 @@ pub(super) fn team(record: &Record<'_>) -> Result<Team> {
         weight_milli: record.amount(Field::Weight, Unit::Thousandths, Rounding::Up)?.unwrap_or(1000),
         quota_gpu_milli: record.parse(Field::QuotaGpus, gpu_milli)?,
         limit_gpu_milli: record.parse(Field::LimitGpus, gpu_milli)?,
+        parent: terms::name(record, Field::Parent)?,
+        model_quotas_milli: record.amounts(Field::ModelQuotas, gpu_milli)?,
+        model_limits_milli: record.amounts(Field::ModelLimits, gpu_milli)?,
     })
 }

@@ -32,6 +32,12 @@ pub(super) fn read(record: &Record<'_>, order: Option<DateOrder>) -> Result<Term
         prefer_same: label_key(record, Field::PreferSame)?,
         profile: name(record, Field::Profile)?,
         max_slowdown_milli: record.parse(Field::MaxSlowdown, factor_milli)?,
+        resources: record.resources()?,
+        max_per: record.amounts(Field::MaxPer, workers)?,
+        group: name(record, Field::Group)?,
+        prefer: record.labels(Field::Prefer)?,
+        min_runtime_ms: record.duration_ms(Field::MinRuntime)?,
+        imported: None,
     })
 }
 
@@ -54,6 +60,10 @@ fn factor_milli(text: &str, notation: Notation) -> Result<u32, InputError> {
     let milli = quantity::parse(text.trim_end_matches(['x', 'X', '×']), Unit::Thousandths, Rounding::Down, notation)
         .map_err(|error| InputError { remedy: "write a factor, such as 1.2".into(), ..error })?;
     Ok(u32::try_from(milli).unwrap_or(u32::MAX))
+}
+
+fn workers(text: &str, notation: Notation) -> Result<u32, InputError> {
+    quantity::parse(text, Unit::Count, Rounding::Down, notation).map(|count| u32::try_from(count).unwrap_or(u32::MAX))
 }
 
 fn priority(text: &str, notation: Notation) -> Result<i32, InputError> {

@@ -27,23 +27,30 @@ impl Consumer {
     /// Its name in a warning, and the options that it takes.
     fn row(self) -> (&'static str, &'static [&'static [&'static str]]) {
         match self {
-            Self::Solve => ("solve", &[PLACING, DISRUPTION, ONE_ANSWER, BATCH, &["history", "parameters"]]),
-            Self::Check => {
-                ("check", &[ONE_ANSWER, &["teams", "profiles", "preempt", "preempt_equal", "cooldown", "max_moves"]])
-            }
-            Self::Query => ("a query", &[QUERY, &["teams", "profiles", "backend"]]),
-            Self::Advise => ("advise", &[PLACING, BATCH, &["max_moves", "now", "parameters"]]),
-            Self::Simulate => ("simulate", &[PLACING, DISRUPTION, REPLAY, &["parameters"]]),
+            Self::Solve => ("solve", &[PLACING, DISRUPTION, ONE_ANSWER, BATCH, &["history", "parameters", "past_use"]]),
+            Self::Check => (
+                "check",
+                &[
+                    ONE_ANSWER,
+                    &["teams", "profiles", "preempt", "preempt_equal", "preempt_fair", "cooldown", "max_moves"],
+                ],
+            ),
+            Self::Query => ("a query", &[QUERY, &["teams", "profiles", "topology", "preference_weight", "backend"]]),
+            Self::Advise => ("advise", &[PLACING, BATCH, &["max_moves", "now", "parameters", "past_use"]]),
+            Self::Simulate => ("simulate", &[PLACING, DISRUPTION, REPLAY, &["parameters", "past_use"]]),
             Self::Tune => ("tune", &[&["backend", "seed", "particles", "steps", "time_limit", "parameters"]]),
             Self::Server => ("the server", &[PLACING, DISRUPTION, BATCH, LEARNING, QUERY, &["predict"]]),
             Self::Kubernetes => {
                 ("Kubernetes mode", &[&["policy", "speeds", "fragmentation_weight", "seed", "checkpoint", "restart"]])
             }
-            Self::Request => ("a placement request", &[PLACING, DISRUPTION, ONE_ANSWER, BATCH, LEARNING, &["predict"]]),
-            Self::WhatIf => ("a what-if", &[PLACING, DISRUPTION, ONE_ANSWER, BATCH, LEARNING]),
-            Self::Cluster => {
-                ("a stored cluster", &[PLACING, DISRUPTION, QUERY, &["time_limit", "parameters", "predict"]])
+            Self::Request => {
+                ("a placement request", &[PLACING, DISRUPTION, ONE_ANSWER, BATCH, LEARNING, &["predict", "past_use"]])
             }
+            Self::WhatIf => ("a what-if", &[PLACING, DISRUPTION, ONE_ANSWER, BATCH, LEARNING, &["past_use"]]),
+            Self::Cluster => (
+                "a stored cluster",
+                &[PLACING, DISRUPTION, QUERY, &["time_limit", "parameters", "predict", "past_use"]],
+            ),
         }
     }
 
@@ -75,7 +82,7 @@ impl OptionSet {
 
     /// The options that others cancel: which, whether they do so here, and why.
     #[rustfmt::skip]
-    fn combinations(&self, consumer: Consumer) -> [(&'static [&'static str], bool, &'static str); 12] {
+    fn combinations(&self, consumer: Consumer) -> [(&'static [&'static str], bool, &'static str); 13] {
         use Consumer::{Advise, Cluster, Kubernetes, Query, Server, Simulate, Tune};
         let (solver, rules) = (&self.solver, &self.solver.rules);
         let has_policy = ![Query, Tune, Server].contains(&consumer);
@@ -85,7 +92,7 @@ impl OptionSet {
         let is_baseline = has_policy && !uses(Swarm);
         let weighs_speeds = uses(Bfe) && !rules.speeds_milli.is_empty();
         let by_work = uses(Swarm) || rules.preempt_equal || (consumer == Simulate && self.shortest_first);
-        let evicts = rules.preempt || rules.preempt_equal;
+        let evicts = rules.evicts();
         let moves = rules.defragment.is_some() || consumer == Advise || (consumer == Simulate && self.defragment);
         // A summary gives `--particles 1 --steps 0` to repeat an answer.
         let particles_idle = solver.steps == Some(0) && solver.particles > Some(1);
@@ -103,6 +110,7 @@ impl OptionSet {
                 "only swarm, and bfe with speeds, weigh fragmentation"),
             (&["patience"], is_final && !by_work, "jobs age only under swarm, shortest_first or preempt_equal"),
             (&["run_times"], !by_work && !weighs_speeds, "no policy here uses run times"),
+            (&["past_use"], rules.usage_half_life_ms.is_none(), "it counts only with usage_half_life"),
             (&["cooldown"], is_final && !evicts, "nothing is evicted without preempt"),
             (&["max_moves"], is_final && !moves, "no moves are asked for"),
             (&["checkpoint", "restart"], is_final && !evicts && !moves, "nothing is evicted or moved"),
@@ -113,7 +121,10 @@ impl OptionSet {
     fn drop_all_but(&mut self, consumer: Consumer) {
         let (solver, lacks) = (&mut self.solver, |option| !consumer.takes(option));
         if lacks("preempt") {
-            (solver.rules.preempt, solver.rules.preempt_equal) = (false, false);
+            solver.rules.override_preemption(Some(false), None, None);
+        }
+        if lacks("past_use") {
+            solver.rules.past_use_nano.clear();
         }
         if lacks("refine") {
             (solver.refine, solver.window) = (0, None);

@@ -36,6 +36,9 @@ pub struct Reason {
     /// The limiting rule.
     #[cfg_attr(feature = "openapi", schema(value_type = String, examples("gpu_count", "cpu", "quota")))]
     pub code: ReasonCode,
+    /// The constraint behind it. It is the code's name, unless several constraints share that code.
+    #[cfg_attr(feature = "openapi", schema(value_type = String, examples("cpu", "taint", "model_limit")))]
+    pub rule: &'static str,
     /// True if the job would not fit even with every other job gone and every cordon lifted.
     pub permanent: bool,
     /// The same in words, with how near the job came.
@@ -47,7 +50,7 @@ pub struct Reason {
 
 impl Reason {
     pub(crate) fn new(code: ReasonCode, permanent: bool, message: impl Into<String>) -> Self {
-        Self { code, permanent, message: message.into(), nearest_node: None }
+        Self { code, rule: code.name(), permanent, message: message.into(), nearest_node: None }
     }
 }
 
@@ -85,6 +88,18 @@ pub enum ReasonCode {
     Topology,
     /// Where there is room, it or a neighbour would be slowed past a bound.
     Interference,
+    /// Too little of another countable resource.
+    Resource,
+    /// Where there is room, its group has as many workers as a `max_per` allows.
+    MaxPer,
+    /// Where there is room, no pod runs that it must be beside.
+    Affinity,
+    /// Where there is room, it and a pod must be apart.
+    AntiAffinity,
+    /// Where there is room, it would spread its pods too unevenly.
+    Spread,
+    /// Where there is room, a port of the host is taken.
+    HostPort,
 }
 
 impl ReasonCode {
@@ -106,6 +121,12 @@ impl ReasonCode {
             Self::Reserved => "reserved",
             Self::Topology => "topology",
             Self::Interference => "interference",
+            Self::Resource => "resource",
+            Self::MaxPer => "max_per",
+            Self::Affinity => "affinity",
+            Self::AntiAffinity => "anti_affinity",
+            Self::Spread => "spread",
+            Self::HostPort => "host_port",
         }
     }
 }

@@ -1,4 +1,8 @@
-use super::{Labels, Terms, WHOLE_GPU_MILLI};
+use std::sync::Arc;
+
+use super::{
+    Hold, ImportedRules, Labels, PeerRule, PeerTest, ReasonCode, Requirement, Spacing, Terms, WHOLE_GPU_MILLI,
+};
 
 /// A job that waits or already runs. Its amounts are for each worker.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -56,6 +60,46 @@ impl Job {
         let terms = self.terms().exclusive.then(|| Box::new(Terms { exclusive: true, ..Terms::NONE }));
         let (models, selector) = (self.models.clone(), self.selector.clone());
         Self { name: self.name.clone(), models, selector, running: None, terms, ..*self }
+    }
+
+    pub(crate) fn requirements(&self) -> &[Arc<Requirement>] {
+        self.terms().imported.as_ref().map_or(&[], |imported| &imported.requirements)
+    }
+
+    /// Its selector's labels, and those of its requirements.
+    pub(crate) fn needed_marks(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.selector.iter().chain(self.requirements().iter().map(|needed| (&needed.label.0, &needed.label.1)))
+    }
+
+    pub(crate) fn imported_mut(&mut self) -> &mut ImportedRules {
+        Arc::make_mut(self.terms_mut().imported.get_or_insert_default())
+    }
+
+    pub(crate) fn hold(&self) -> Option<&Hold> {
+        self.terms().imported.as_ref()?.hold.as_ref()
+    }
+
+    /// The group in which `max_per` counts it.
+    pub(crate) fn own_group(&self) -> Arc<str> {
+        match (&self.terms().group, &self.terms().gang) {
+            (Some(group), _) => format!("group {group:?}").into(),
+            (None, Some(gang)) => format!("gang {gang:?}").into(),
+            (None, None) => format!("job {:?}", self.name).into(),
+        }
+    }
+
+    /// Its `max_per`, and what an importer has added.
+    pub(crate) fn peer_rules(&self) -> impl Iterator<Item = PeerRule> {
+        let bound = |(key, &workers): (&String, &u32)| PeerRule {
+            spacing: Spacing {
+                group: self.own_group(),
+                key: (key != "node").then(|| key.as_str().into()),
+                scope: None,
+            },
+            test: PeerTest::AtMost { workers, code: ReasonCode::MaxPer },
+        };
+        let imported = self.terms().imported.iter().flat_map(|imported| &imported.peer_rules);
+        self.terms().max_per.iter().map(bound).chain(imported.cloned())
     }
 
     /// The same job with this request.

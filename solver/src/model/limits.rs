@@ -42,3 +42,13 @@ pub const MAX_SLOWDOWN_MILLI: u32 = 1_000_000;
 pub const MAX_PAIRS: usize = 200_000;
 /// Launches of kernels in one export of counters.
 pub const MAX_LAUNCHES: usize = 1_000_000;
+/// An amount of another countable resource.
+pub const MAX_RESOURCE_AMOUNT: u64 = 1_000_000_000_000_000;
+/// Entries in one `resources`, `max_per`, `model_quotas` or `model_limits`.
+pub const MAX_AMOUNTS: usize = 64;
+/// Levels of a topology.
+pub const MAX_LEVELS: usize = 8;
+/// Teams from one up to its topmost parent, both included.
+pub const MAX_TEAM_DEPTH: usize = 8;
+/// The weight of preferences: a million GPUs.
+pub const MAX_PREFERENCE_WEIGHT_MILLI: u32 = 1_000_000_000;

@@ -1,4 +1,6 @@
-use super::Labels;
+use std::sync::Arc;
+
+use super::{Labels, Requirement, Resources};
 
 /// One machine.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -18,6 +20,10 @@ pub struct Node {
     pub cordoned: bool,
     /// Until this time, in milliseconds on the jobs' clock, none of its jobs is evicted.
     pub cooldown_until_ms: Option<i64>,
+    /// The other countable things that it has.
+    pub resources: Resources,
+    /// The imported requirements that it meets.
+    pub(crate) meets: Vec<Arc<Requirement>>,
 }
 
 impl Node {
@@ -31,7 +37,14 @@ impl Node {
             labels: Labels::new(),
             cordoned: false,
             cooldown_until_ms: None,
+            resources: Resources::new(),
+            meets: Vec::new(),
         }
+    }
+
+    /// Its labels, and those by which a selector can name the requirements that it meets.
+    pub(crate) fn marks(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.labels.iter().chain(self.meets.iter().map(|met| (&met.label.0, &met.label.1)))
     }
 
     /// The same node with these GPUs.

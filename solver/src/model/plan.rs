@@ -21,6 +21,8 @@ pub struct Plan {
     pub cpu_grants: Vec<super::CpuGrant>,
     /// The nodes that the moves empty.
     pub freed_nodes: Vec<usize>,
+    /// Under a topology, the span of each gang of several workers that starts.
+    pub spans: Vec<super::Span>,
 }
 
 /// Capacity that is held for a job that waits. Others may use it only if that does not delay the job.

@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use super::Profiles;
+use super::{Profiles, Team};
 
 const MINUTE_MS: i64 = 60_000;
 
@@ -34,6 +34,16 @@ pub struct Rules {
     pub max_moves: u32,
     /// How the workloads that jobs name slow each other on a shared GPU.
     pub profiles: Profiles,
+    /// Labels from the widest domain to the narrowest. A gang spans the fewest that it can, the widest first.
+    pub topology: Vec<String>,
+    /// The thousandths of a GPU of packing that it is worth to meet all of a job's preferences.
+    pub preference_weight_milli: u32,
+    /// Past use counts against a team's share, and fades by half in this time.
+    pub usage_half_life_ms: Option<i64>,
+    /// Each team's faded mean of GPUs held, in billionths, apart from the jobs that run now.
+    pub past_use_nano: BTreeMap<String, u64>,
+    /// Allows what `preempt` does, and lets a team under its weighted share evict from one over it.
+    pub preempt_fair: bool,
 }
 
 impl Default for Rules {
@@ -52,39 +62,32 @@ impl Default for Rules {
             defragment: None,
             max_moves: 10,
             profiles: Profiles::default(),
+            topology: Vec::new(),
+            preference_weight_milli: 10_000,
+            usage_half_life_ms: None,
+            past_use_nano: BTreeMap::new(),
+            preempt_fair: false,
         }
     }
 }
 
 impl Rules {
-    /// Turning `preempt` off also turns off an inherited `preempt_equal`, which would go on evicting.
-    #[doc(hidden)]
-    pub fn override_preemption(&mut self, preempt: Option<bool>, preempt_equal: Option<bool>) {
-        self.preempt = preempt.unwrap_or(self.preempt);
-        self.preempt_equal = preempt_equal.unwrap_or(self.preempt_equal && preempt != Some(false));
+    /// Whether anything may be evicted.
+    pub fn evicts(&self) -> bool {
+        self.preempt || self.preempt_equal || self.preempt_fair
     }
-}
 
-/// A team's claim on the cluster. A share of a GPU counts as its fraction, and a request by memory as its part
-/// of the smallest card that it accepts.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Team {
-    /// What its jobs give as their `team`.
-    pub name: String,
-    /// Teams share their dominant resources in proportion to this, in thousandths.
-    pub weight_milli: u32,
-    /// The GPUs that it is sure of, in thousandths. Its jobs that cannot be evicted stay within it; the others may
-    /// borrow idle GPUs beyond it.
-    pub quota_gpu_milli: Option<u64>,
-    /// The GPUs that it never exceeds, in thousandths.
-    pub limit_gpu_milli: Option<u64>,
-}
+    /// The part of past use that still counts after this time.
+    pub(crate) fn unfaded(&self, elapsed_ms: i64) -> f64 {
+        self.usage_half_life_ms.map_or(1.0, |half_life_ms| (-(elapsed_ms.max(0) as f64) / half_life_ms as f64).exp2())
+    }
 
-impl Team {
-    /// A team of weight 1, with neither quota nor limit.
-    pub fn new(name: impl Into<String>) -> Self {
-        Self { name: name.into(), weight_milli: 1000, quota_gpu_milli: None, limit_gpu_milli: None }
+    /// Turning `preempt` off also turns off the other two if they are inherited, since they would go on evicting.
+    #[doc(hidden)]
+    pub fn override_preemption(&mut self, preempt: Option<bool>, equal: Option<bool>, fair: Option<bool>) {
+        self.preempt = preempt.unwrap_or(self.preempt);
+        self.preempt_equal = equal.unwrap_or(self.preempt_equal && preempt != Some(false));
+        self.preempt_fair = fair.unwrap_or(self.preempt_fair && preempt != Some(false));
     }
 }
 

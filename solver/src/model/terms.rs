@@ -1,3 +1,8 @@
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::{ImportedRules, Labels, Resources};
+
 /// A job's terms of scheduling. Times are milliseconds on any one clock.
 ///
 /// The jobs of one `gang` must agree on `team`, `priority`, `preemptible`, `min_workers` and both labels.
@@ -38,6 +43,17 @@ pub struct Terms {
     pub profile: Option<String>,
     /// The most that its neighbours on a GPU may slow it, in thousandths: 1,500 allows half as long again.
     pub max_slowdown_milli: Option<u32>,
+    /// The other countable things that each worker needs.
+    pub resources: Resources,
+    /// The most workers of its group on one `node`, or under one value of the label with this key.
+    pub max_per: BTreeMap<String, u32>,
+    /// Whose workers `max_per` counts together. The default is its gang, or else itself.
+    pub group: Option<String>,
+    /// Labels that its node should carry.
+    pub prefer: Labels,
+    /// How long after its start it is safe from evictions and moves.
+    pub min_runtime_ms: Option<i64>,
+    pub(crate) imported: Option<Arc<ImportedRules>>,
 }
 
 impl Terms {
@@ -60,6 +76,12 @@ impl Terms {
         prefer_same: None,
         profile: None,
         max_slowdown_milli: None,
+        resources: Resources::new(),
+        max_per: BTreeMap::new(),
+        group: None,
+        prefer: Labels::new(),
+        min_runtime_ms: None,
+        imported: None,
     };
 }
 

@@ -30,7 +30,8 @@ pub fn answer_each<Claim>(
         let shape = session.shapes.intern(&session.fleet, job);
         session.waiting.push(Entry { job, shape, workers: job.workers });
     }
-    session.heed_bounds(&options.profiles);
+    let rules = options.rules();
+    session.heed(&rules);
     let batch = Batch::new(&session, options.k, stop);
 
     let claim = claim_device();
@@ -44,7 +45,12 @@ pub fn answer_each<Claim>(
         let mut verdicts = Verdicts::new(&batch, options, own);
         Answers {
             answers: (0..own.len()).map(|at| verdicts.answer(at, &mut scored.candidates)).collect(),
-            warnings: warnings.iter().cloned().chain(options.profiles.review(query.jobs().iter())).collect(),
+            warnings: warnings
+                .iter()
+                .cloned()
+                .chain(rules.unlisted_teams(query.jobs().iter()))
+                .chain(options.profiles.review(query.jobs().iter()))
+                .collect(),
             mode: options.mode,
             backend: scored.backend,
             scoring: scored.time,

@@ -124,8 +124,10 @@ fn answer_by(
     let mut session = Session::new(problem, &[], ScanOrder::Input);
     // Most queries have no terms, and are spared further passes over their jobs.
     let with_terms = Vec::from_iter(problem.jobs().iter().filter(|job| job.terms.is_some()));
+    let rules = options.rules();
+    rules.check_levels(problem.nodes().iter())?;
     if !with_terms.is_empty() {
-        session.heed_bounds(&options.profiles);
+        session.heed(&rules);
     }
     let batch = Batch::new(&session, options.k, stop);
     let Some(Scored { mut candidates, backend, time, warnings }) = score(&batch)? else { return Ok(None) };
@@ -138,8 +140,17 @@ fn answer_by(
         next.map_or(Answer::Running, |(at, _)| verdicts.answer(at, &mut candidates))
     };
     let answers = problem.jobs().iter().map(answer).collect();
-    let warnings =
-        [session.warnings(), Vec::from_iter(options.profiles.review(with_terms.into_iter())), warnings].concat();
+    let warnings = [
+        session.warnings(),
+        Vec::from_iter(
+            rules
+                .unlisted_teams(with_terms.iter().copied())
+                .into_iter()
+                .chain(options.profiles.review(with_terms.into_iter())),
+        ),
+        warnings,
+    ]
+    .concat();
     Ok(Some(Answers { answers, warnings, mode: options.mode, backend, scoring: time, elapsed: began.elapsed() }))
 }
 
@@ -161,8 +172,11 @@ fn score_or_fall_back(batch: &Batch, options: &Options) -> Result<Option<Scored>
 
 /// None if the batch was stopped.
 fn score(batch: &Batch, mode: Mode, processor: &Processor) -> Result<Option<Scored>> {
-    if batch.session.free.gpu_tenants.is_some() && mode == Mode::Exact && processor.backend() != Backend::Cpu {
-        let warning = "the kernel that scores nodes knows no bounds on slowdown, so the CPU scored them";
+    let Session { free, shapes, .. } = batch.session;
+    let has_rules =
+        free.gpu_tenants.is_some() || shapes.demands.iter().any(|own| own.rules.is_some() || !own.resources.is_empty());
+    if has_rules && mode == Mode::Exact && processor.backend() != Backend::Cpu {
+        let warning = "the kernel that scores nodes knows no bounds on slowdown, other resources or rules between jobs, so the CPU scored them";
         return Ok(
             score(batch, mode, &Processor::Cpu)?.map(|scored| Scored { warnings: vec![warning.into()], ..scored })
         );

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use crate::backend::Backend;
 use crate::base::text::by_name;
-use crate::model::{Problem, Profiles, Team, validate_teams};
+use crate::model::{Problem, Profiles, Rules, Team};
 use crate::{InputError, Result};
 
 /// The most nodes listed for one job.
@@ -27,6 +27,10 @@ pub struct Options {
     pub profiles: Profiles,
     /// The teams whose quotas and limits bound their jobs.
     pub teams: Vec<Team>,
+    /// The levels of the network, as in the [rules](Rules::topology). A gang is offered the nodes of its fewest domains.
+    pub topology: Vec<String>,
+    /// What a job's preferences are worth against the distance, as in the [rules](Rules::preference_weight_milli).
+    pub preference_weight_milli: u32,
 }
 
 impl Default for Options {
@@ -37,6 +41,8 @@ impl Default for Options {
             backend: Backend::default(),
             profiles: Profiles::default(),
             teams: Vec::new(),
+            topology: Vec::new(),
+            preference_weight_milli: Rules::default().preference_weight_milli,
         }
     }
 }
@@ -45,8 +51,12 @@ impl Options {
     /// Refuses settings that are out of range.
     pub fn validate(&self) -> Result<(), InputError> {
         check_k(self.k)?;
-        validate_teams(&self.teams).map_err(|fault| fault.error)?;
-        self.profiles.validate()
+        self.rules().validate()
+    }
+
+    pub(super) fn rules(&self) -> Rules {
+        let Self { profiles, teams, topology, preference_weight_milli, .. } = self.clone();
+        Rules { profiles, teams, topology, preference_weight_milli, ..Rules::default() }
     }
 
     pub(super) fn validate_for(&self, problem: &Problem) -> Result<(), InputError> {

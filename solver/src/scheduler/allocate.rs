@@ -93,8 +93,11 @@ impl Cycle<'_> {
             self.memory.smallest_refused.clear();
             self.memory.refused_domains.clear();
         }
-        let (requests, mut is_for_lack_of_room) = (self.state.requests(id), true);
-        let only_one = requests.len() == 1;
+        let (requests, shapes) =
+            (self.state.requests(id), || self.state.gang(id).members.iter().map(|member| member.shape));
+        let mut is_for_lack_of_room = self.state.are_local(shapes());
+        let awaits_others = !is_for_lack_of_room && shapes().any(|shape| self.state.awaits_others(shape));
+        let only_one = requests.len() == 1 && !awaits_others;
         for request in requests {
             if !constraints::admits(self.state, &request) {
                 is_for_lack_of_room = false;
@@ -102,6 +105,7 @@ impl Cycle<'_> {
                 return Some((request, places));
             }
         }
+        self.memory.awaits_others |= awaits_others;
         self.memory.refused.extend(is_for_lack_of_room.then_some((class, gains)));
         None
     }
@@ -119,7 +123,7 @@ impl Cycle<'_> {
             return None;
         }
         let places = self.find(request);
-        if places.is_none() {
+        if places.is_none() && self.state.rules_of(only).is_none() {
             let smallest = &mut self.memory.smallest_refused;
             smallest.retain(|&refused| !covers(&self.state.shapes, refused, only));
             smallest.extend((smallest.len() < MAX_SMALLEST_REFUSED).then_some(only));

@@ -30,7 +30,7 @@ impl Cycle<'_> {
     pub(super) fn backtrack(&mut self, workers: &[u32]) -> Option<Places> {
         let (state, mut nodes) = (&*self.state, BTreeSet::new());
         for shape in workers.chunk_by(u32::eq).map(|run| run[0]).filter(|_| workers.len() <= MAX_WORKERS) {
-            nodes.extend(nodes_for(state, shape).filter(|&node| state.fits(node, shape)));
+            nodes.extend(nodes_for(state, shape).filter(|&node| state.fits(node, state.shapes.plain(shape))));
         }
         let (nodes, is_exhaustive) = (Vec::from_iter(nodes), workers.len() <= MAX_WORKERS);
         let mut search = Backtracking { nodes, places: Places::new(), looks_left: MAX_LOOKS, is_exhaustive };
@@ -45,7 +45,7 @@ impl Cycle<'_> {
             let (node, sets) = (search.nodes[at], gpu_sets(self.state, search.nodes[at], shape));
             search.is_exhaustive &= sets.len() < MAX_GPU_SETS;
             // Equal workers take nodes in order, since swapping them changes nothing.
-            let next_first = if rest.first() == Some(&shape) { at } else { 0 };
+            let next_first = if rest.first() == Some(&shape) && !self.state.awaits_others(shape) { at } else { 0 };
             if !self.may_look(search) {
                 return false;
             }

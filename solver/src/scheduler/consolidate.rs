@@ -12,7 +12,7 @@ use super::placement::Places;
 use super::victims::Clearing;
 use crate::base::time::NEVER_MS;
 use crate::constraints;
-use crate::constraints::{reservation, topology};
+use crate::constraints::{min_runtime, reservation, topology};
 use crate::model::Action;
 use crate::state::cluster::ClusterState;
 use crate::state::fleet::Choice;
@@ -55,9 +55,12 @@ impl Cycle<'_> {
             })
         });
         let Some((places, moves)) = plan else { return false };
-        self.make_moves(&moves, Some(id));
-        self.state.start(id, &request.workers, &places);
-        true
+        let started = self.atomically(|cycle| {
+            cycle.make_moves(&moves, Some(id));
+            cycle.state.start(id, &request.workers, &places);
+            cycle.could_still_start(&request).then_some(())
+        });
+        started.is_some()
     }
 
     fn moves_left(&self) -> usize {
@@ -157,11 +160,12 @@ impl Cycle<'_> {
         for &to in moves {
             self.state.rebind(to).into_iter().for_each(|from| self.state.note_gain(from.place.node));
             self.state.record(Action::Move, to, for_gang);
+            self.state.protect(to.gang);
             self.state.retime(to.gang, |status| (status.start_ms, status.is_new) = (now_ms, true));
         }
     }
 }
 
 pub(crate) fn is_movable(state: &ClusterState, id: GangId) -> bool {
-    state.gang(id).terms.movable && !state.gang(id).status.is_new
+    state.gang(id).terms.movable && !state.gang(id).status.is_new && !min_runtime::protects(state, id)
 }

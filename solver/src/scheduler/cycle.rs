@@ -27,6 +27,8 @@ pub(crate) struct SchedulingPolicy {
     pub order: QueueOrder,
     pub scorer: Policy,
     pub evicts: bool,
+    /// Gangs span the fewest domains, if there is a topology.
+    pub compacts: bool,
     pub consolidation: Option<Consolidation>,
     /// Without it, the next few gangs keep the queue's order.
     pub order_search: Option<OrderSearch>,
@@ -48,7 +50,8 @@ impl SchedulingPolicy {
         Self {
             order,
             scorer,
-            evicts: rules.preempt || rules.preempt_equal,
+            evicts: rules.evicts(),
+            compacts: true,
             consolidation,
             order_search: None,
             trusts_run_times: true,
@@ -80,6 +83,8 @@ pub(super) struct Memory {
     /// Set when a search for a mixed gang ran out of steps, so that its "no" is no proof.
     pub gave_up: bool,
     pub was_cut_short: bool,
+    /// Set when a gang is refused that another's start could let in.
+    pub awaits_others: bool,
     /// Counts the work done, for callers that bound it.
     pub work: usize,
 }
@@ -117,6 +122,20 @@ impl Cycle<'_> {
             self.allocate(false)?;
         }
         self.grow();
+        self.follow_up(first_event)
+    }
+
+    /// A start can let in a pod that must be beside it, or that would have been spread too unevenly. So those are
+    /// offered the cluster again, for as long as anything has started since this event.
+    pub(super) fn follow_up(&mut self, mut first_event: usize) -> Result<()> {
+        while std::mem::take(&mut self.memory.awaits_others)
+            && self.state.events().len() > first_event
+            && !self.is_out_of_time()
+        {
+            first_event = self.state.events().len();
+            self.allocate(self.policy.evicts)?;
+            self.grow();
+        }
         Ok(())
     }
 

@@ -5,10 +5,12 @@
 
 mod allocate;
 mod backtrack;
+mod compact;
 pub(crate) mod consolidate;
 pub(crate) mod cycle;
 mod eviction_rights;
 mod feeding;
+mod fewest_domains;
 mod forecast;
 mod grow;
 pub(crate) mod order_search;
@@ -54,7 +56,12 @@ impl Scheduler {
 
     /// One that is only asked what fits, and why not.
     pub fn for_questions(fleet: Arc<Fleet>, free: FreeCapacity, rules: Arc<Rules>) -> Self {
-        Self::new(fleet, free, rules, SchedulingPolicy::new(Policy::FirstFit, &Rules::default()))
+        Self::new(
+            fleet,
+            free,
+            rules,
+            SchedulingPolicy { compacts: false, ..SchedulingPolicy::new(Policy::FirstFit, &Rules::default()) },
+        )
     }
 
     /// Counts a gang's running workers as workload.
@@ -104,7 +111,8 @@ impl Scheduler {
         let (state, ages) = (&self.state, self.policy.reserves() && self.policy.evicts);
         let ageing =
             state.queue().next_to_age_ms().filter(|_| ages).map(|ms| ms.saturating_add(state.rules.patience_ms));
-        let cooling = state.cooldowns().values().map(|cooldown| cooldown.until_ms).filter(|_| state.queue().len() > 0);
+        let cooling = state.cooldowns().values().map(|cooldown| cooldown.until_ms);
+        let cooling = cooling.chain(state.next_protection_end_ms()).filter(|_| state.queue().len() > 0);
         cooling.chain(ageing).filter(|&time_ms| time_ms > state.now_ms).min()
     }
 }

@@ -9,8 +9,10 @@ use smallvec::SmallVec;
 
 use super::cycle::Cycle;
 use crate::constraints::topology;
+use crate::model::PeerTest;
 use crate::state::cluster::ClusterState;
 use crate::state::fleet::Choice;
+use crate::state::gang::Binding;
 use crate::state::request::{Request, ShapeList};
 use crate::state::speeds::time_for;
 use crate::state::workers::roomiest_gpus;
@@ -42,9 +44,9 @@ impl Cycle<'_> {
     }
 
     fn find_preferring(&mut self, request: &Request, shapes: &[u32]) -> Option<Places> {
-        let anywhere = self.find_by_speed(request, shapes)?;
+        let anywhere = self.find_compact(request, shapes)?;
         let Some(key) = request.prefer_same.as_ref().filter(|_| !self.is_out_of_time()) else { return Some(anywhere) };
-        self.in_a_domain(request, shapes, key, &mut FxHashSet::default(), Self::find_by_speed).or(Some(anywhere))
+        self.in_a_domain(request, shapes, key, &mut FxHashSet::default(), Self::find_compact).or(Some(anywhere))
     }
 
     /// The fullest domain that has room.
@@ -69,7 +71,7 @@ impl Cycle<'_> {
     }
 
     /// BFE's cost decides between speeds: the run time, plus the weighted rise in fragmentation.
-    fn find_by_speed(&mut self, request: &Request, shapes: &[u32]) -> Option<Places> {
+    pub(super) fn find_by_speed(&mut self, request: &Request, shapes: &[u32]) -> Option<Places> {
         let anywhere = self.find_anywhere(shapes, request.work_ms)?;
         if !self.scoring.weighs_speeds(self.state) {
             return Some(anywhere);
@@ -105,20 +107,63 @@ impl Cycle<'_> {
         let sorted = Vec::from_iter(order.iter().map(|&at| shapes[at]));
         let mut places = self.trial(|cycle| cycle.take_each(&sorted, work_ms));
         if places.len() < sorted.len() {
-            // A shape that does not fit by itself settles what the search would give up on.
-            let is_open = sorted.first() != sorted.last()
-                && sorted.chunk_by(u32::eq).all(|run| self.find_anywhere(run, None).is_some());
-            places = is_open.then(|| self.backtrack(&sorted))??;
+            places = self.search_harder(&sorted)?;
         }
         let mut in_order = places.clone();
         order.into_iter().zip(places).for_each(|(at, place)| in_order[at] = place);
         Some(in_order)
     }
 
-    /// The workers' positions.
+    /// For sorted workers that did not fit one by one.
+    fn search_harder(&mut self, sorted: &[u32]) -> Option<Places> {
+        let is_open = match sorted.first() == sorted.last() {
+            true => self.state.rules_of(sorted[0]).is_some_and(|(peers, rules)| !peers.is_order_free(rules)),
+            // A shape that does not fit by itself settles what the search would give up on.
+            false => sorted
+                .chunk_by(u32::eq)
+                .all(|run| self.state.awaits_others(run[0]) || self.find_anywhere(run, None).is_some()),
+        };
+        is_open.then(|| self.find_together(sorted).or_else(|| self.backtrack(sorted)))?
+    }
+
+    /// Pods that must be beside each other follow the first, so each domain is tried for that.
+    fn find_together(&mut self, sorted: &[u32]) -> Option<Places> {
+        let mut rules = sorted.iter().filter_map(|&shape| self.state.rules_of(shape)).flat_map(|own| &own.1.peer_rules);
+        let key = rules.find(|rule| rule.test == PeerTest::Beside)?.spacing.key.clone()?;
+        let least = (self.state.min_gpu_milli(sorted), 0);
+        Vec::from_iter(self.state.domains(&key).by_free.range(least..).map(|domain| domain.1)).into_iter().find_map(
+            |label| {
+                let narrowed = topology::under(self.state, sorted, label);
+                Some(self.trial(|cycle| cycle.take_each(&narrowed, None))).filter(|places| places.len() == sorted.len())
+            },
+        )
+    }
+
+    /// Whether a gang's newest workers could start where they are, in some order, now that others have come or gone.
+    pub(super) fn could_still_start(&mut self, request: &Request) -> bool {
+        if !request.shapes.iter().any(|&shape| self.state.is_judged_at_start(shape)) {
+            return true;
+        }
+        self.trial(|Self { state, .. }| {
+            let mut pending =
+                Vec::from_iter(request.workers.iter().filter_map(|&worker| state.unbind(request.gang, worker)));
+            let fits = |state: &ClusterState, &Binding { shape, place, .. }: &Binding| {
+                let open = state.free().options(&state.fleet, place.node, state.shapes.get(shape).demand);
+                state.fits(place.node, shape) && place.gpus & !open.fold(0, |set, option| set | 1 << option.0) == 0
+            };
+            while let Some(at) = pending.iter().position(|binding| fits(state, binding)) {
+                state.bind(pending.swap_remove(at));
+            }
+            pending.is_empty()
+        })
+    }
+
+    /// The workers' positions. Those that may need another of them come last.
     pub(super) fn largest_first(&self, shapes: &[u32]) -> Vec<usize> {
         let mut order = Vec::from_iter(0..shapes.len());
-        order.sort_by_key(|&at| (Reverse(self.state.shapes.get(shapes[at]).size()), shapes[at]));
+        order.sort_by_key(|&at| {
+            (self.state.awaits_others(shapes[at]), Reverse(self.state.shapes.get(shapes[at]).size()), shapes[at])
+        });
         order
     }
 
@@ -127,15 +172,20 @@ impl Cycle<'_> {
         let mut places = Places::new();
         for run in shapes.chunk_by(u32::eq) {
             for &id in run {
-                let Some(mut place) = self.scoring.choose(self.state, id, work_ms) else { return places };
-                let (state, shape) = (&*self.state, self.state.shapes.get(id));
-                if run.len() > 1 && shape.demand.count > 1 && !shape.demand.is_whole() {
-                    place.gpus = roomiest_gpus(&state.fleet, state.free(), place.node, shape).unwrap_or(place.gpus);
-                }
-                self.state.take(id, place);
-                places.push(place);
+                let Some(place) = self.scoring.choose(self.state, id, work_ms) else { return places };
+                places.push(self.take_one_of(run, place));
             }
         }
         places
+    }
+
+    /// Books one of a run of equal workers on this node, on the GPUs that leave room for the most of the others.
+    pub(super) fn take_one_of(&mut self, run: &[u32], mut place: Choice) -> Choice {
+        let (state, shape) = (&*self.state, self.state.shapes.get(run[0]));
+        if run.len() > 1 && shape.demand.count > 1 && !shape.demand.is_whole() {
+            place.gpus = roomiest_gpus(&state.fleet, state.free(), place.node, shape).unwrap_or(place.gpus);
+        }
+        self.state.take(run[0], place);
+        place
     }
 }

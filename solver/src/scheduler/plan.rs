@@ -9,7 +9,7 @@ use super::Scheduler;
 use super::cycle::{Cycle, Effects, Jobs};
 use super::reasons::Explainer;
 use crate::base::time::NEVER_MS;
-use crate::model::{Action, Outcome, Plan, Reason, ReasonCode, Step};
+use crate::model::{Action, Outcome, Plan, Reason, ReasonCode, Span, Step};
 use crate::state::cluster::Event;
 use crate::state::gang::{Binding, GangId, Member};
 
@@ -38,6 +38,7 @@ impl Scheduler {
         }));
         Plan {
             now_ms: state.now_ms,
+            spans: self.spans(events),
             steps,
             reservation: reservations.first().map(|first| (first.job, first.nodes.clone())),
             reservations,
@@ -46,6 +47,22 @@ impl Scheduler {
             freed_nodes: effects.freed_nodes.into_iter().map(input_index).collect(),
             ..Plan::default()
         }
+    }
+
+    /// Under a topology, the span of each gang of several workers that these events start.
+    pub fn spans(&self, events: &[Event]) -> Vec<Span> {
+        let (state, mut seen) = (&self.state, FxHashSet::default());
+        let Some(topology) = state.topology() else { return Vec::new() };
+        let span = |Event { binding: first, .. }: &Event| {
+            let gang = Some(state.gang(first.gang)).filter(|gang| gang.bindings.len() > 1)?;
+            let nodes = gang.bindings.iter().map(|own| state.fleet.node(own.place.node));
+            Some(Span::of(gang.member(first.worker).job, &topology.levels, nodes))
+        };
+        events
+            .iter()
+            .filter(|event| event.action == Action::Start && seen.insert(event.binding.gang))
+            .filter_map(span)
+            .collect()
     }
 
     /// Sets the outcome of each job that these events touch.

@@ -1,7 +1,9 @@
 //! Evicts the fewest and cheapest workers that let a gang start, or none.
 
+use std::cell::OnceCell;
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, BinaryHeap};
+use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
@@ -13,7 +15,7 @@ use super::victims::{Clearing, Price};
 use crate::base::bits::members;
 use crate::base::time::NEVER_MS;
 use crate::constraints;
-use crate::constraints::{cooldown, quota, reservation, topology};
+use crate::constraints::{cooldown, fair_share, quota, reservation, topology};
 use crate::model::Action;
 use crate::state::fleet::Choice;
 use crate::state::gang::{Binding, GangId};
@@ -49,7 +51,11 @@ struct ClassTargets {
 
 /// What one walk has learnt of where to evict.
 #[derive(Default)]
-pub(super) struct Targets(FxHashMap<ClassId, ClassTargets>);
+pub(super) struct Targets {
+    by_class: FxHashMap<ClassId, ClassTargets>,
+    /// As they were before its first eviction.
+    fair_shares_milli: OnceCell<Rc<[u64]>>,
+}
 
 struct Evictions {
     places: Places,
@@ -71,17 +77,20 @@ impl Cycle<'_> {
         if !has_any_victim(self.state, id) {
             return false;
         }
-        let mut known = targets.0.remove(&class);
+        let mut known = targets.by_class.remove(&class);
         for request in self.state.requests(id) {
             if !quota::admits_after_evictions(self.state, &request) {
                 continue;
             }
+            let shares =
+                || targets.fair_shares_milli.get_or_init(|| fair_share::fair_shares_milli(self.state).into()).clone();
+            let rights = Rights::new(self.state, &request, self.state.rules.preempt_fair.then(shares));
             // A shortlist may have dropped what has become possible again, so only a fresh one says no.
             for mut lists in known.take().into_iter().chain([ClassTargets::default()]) {
-                let Some(evictions) = self.plan_evictions(&request, &mut lists) else { continue };
+                let Some(evictions) = self.plan_evictions(&request, &rights, &mut lists) else { continue };
                 self.evict(&evictions.victims, id);
                 self.state.start(id, &request.workers, &evictions.places);
-                targets.0.insert(class, lists);
+                targets.by_class.insert(class, lists);
                 return true;
             }
         }
@@ -104,8 +113,8 @@ impl Cycle<'_> {
     }
 
     /// The cheapest plan in any domain. Nothing changes.
-    fn plan_evictions(&mut self, request: &Request, lists: &mut ClassTargets) -> Option<Evictions> {
-        let (rights, ClassTargets { labels, domains, nodes }) = (&Rights::new(self.state, request), lists);
+    fn plan_evictions(&mut self, request: &Request, rights: &Rights, lists: &mut ClassTargets) -> Option<Evictions> {
+        let ClassTargets { labels, domains, nodes } = lists;
         if domains.seen == 0 {
             *labels = topology::alternatives(self.state, request);
         }
@@ -168,8 +177,8 @@ impl Cycle<'_> {
             plans.extend(plan.map(|plan| (plan, lists)));
         }
         let best = plans.into_iter().min_by_key(|plan| Price::of(self.state, &plan.0.victims, self.equals(claim)));
-        // For one worker within its team's bounds, every node has been tried.
-        let is_proof = claim.shapes.len() == 1 && orders.len() == 1;
+        // For one worker within its team's bounds, whom only its own node can refuse, every node has been tried.
+        let is_proof = claim.shapes.len() == 1 && orders.len() == 1 && self.state.are_local([claim.shapes[0]]);
         best.or_else(|| Some(((!is_proof).then(|| self.plan_from_all_victims(claim))??, NodeLists::default())))
     }
 
@@ -185,7 +194,13 @@ impl Cycle<'_> {
             if grows {
                 cycle.evict_down_to_limit(claim, 0, &mut victims)?;
             }
-            cycle.reprieve(&mut victims, |team| grows && team == claim.rights.team);
+            let grown = cycle.state.teams()[claim.rights.team].lineage.clone();
+            cycle.reprieve(
+                &mut victims,
+                |team| grows && grown.contains(&team),
+                |cycle| cycle.could_still_start(claim.request),
+            );
+            cycle.could_still_start(claim.request).then_some(())?;
             let end_ms = cycle.state.end_with_ms(claim.request.gang, &[], &[]);
             let at_risk = |place: &Choice| reservation::at_risk(cycle.state, place.node, claim.request.gang, end_ms);
             let holders =
@@ -195,7 +210,7 @@ impl Cycle<'_> {
             holders.into_iter().all(is_kept).then_some(places)
         })?;
         victims.sort_unstable_by_key(|victim| (victim.gang, victim.worker));
-        claim.rights.stays_within_quotas(self.state, &victims).then_some(Evictions { places, victims })
+        claim.rights.may_evict_together(self.state, &victims).then_some(Evictions { places, victims })
     }
 
     /// Binds each worker, the largest first, where the least must go for it.
@@ -234,7 +249,7 @@ impl Cycle<'_> {
                 })
         };
         let is_allowed = |cycle: &mut Self, chosen: &[Binding]| {
-            claim.rights.stays_within_quotas(cycle.state, chosen) && (!is_reserved || is_harmless(cycle, chosen))
+            claim.rights.may_evict_together(cycle.state, chosen) && (!is_reserved || is_harmless(cycle, chosen))
         };
         self.cheapest_to_clear(clearing, |state, id| claim.rights.may_evict(state, id), is_allowed)
     }
@@ -261,13 +276,14 @@ impl Cycle<'_> {
         }
     }
 
-    /// Evicts the team's own gangs until these GPUs more are within its limit: the cheapest that is enough by itself,
-    /// or else the largest.
+    /// Evicts gangs of the team, or of one that it is part of, until these GPUs more are within the limits: the cheapest
+    /// that is enough by itself, or else the largest.
     fn evict_down_to_limit(&mut self, claim: Claim, gpu_milli: u64, victims: &mut Vec<Binding>) -> Option<()> {
         let Rights { team, priority, .. } = *claim.rights;
-        while let excess_milli @ 1.. = quota::excess_milli(self.state, team, gpu_milli) {
-            let state = &*self.state;
-            let own = state.teams()[team].preemptible.range(..=(priority, GangId::MAX)).map(|own| own.1);
+        while let Some((limited, excess_milli)) = { quota::excesses(self.state, team, gpu_milli).next() } {
+            // A sibling that borrows gives way whatever its priority.
+            let (state, highest) = (&*self.state, if limited == team { priority } else { i32::MAX });
+            let own = state.teams()[limited].preemptible.range(..=(highest, GangId::MAX)).map(|own| own.1);
             let gangs = own.filter(|&id| claim.rights.may_evict(state, id)).map(|id| state.gang(id));
             let chosen = gangs.filter(|gang| gang.held_gpu_milli() > 0).take(ENOUGH_OF_TEAM).min_by_key(|gang| {
                 (

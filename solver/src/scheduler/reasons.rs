@@ -5,17 +5,19 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::Scheduler;
+use super::backtrack::nodes_for;
 use super::cycle::{Cycle, Jobs};
 use crate::constraints;
 use crate::constraints::resources::Shortfalls;
-use crate::constraints::{reservation, slowdown, topology};
-use crate::model::{Reason, ReasonCode};
+use crate::constraints::{model_quota, other_resources, peers, reservation, resources, slowdown, topology};
+use crate::model::{Job, PeerTest, Reason, ReasonCode};
 use crate::state::capacity::FreeCapacity;
 use crate::state::cluster::ClusterState;
 use crate::state::fleet::Choice;
-use crate::state::gang::GangId;
+use crate::state::gang::{GangId, Worker};
 use crate::state::queue::ClassId;
-use crate::state::request::{MAX_REQUESTS, Request};
+use crate::state::request::{MAX_REQUESTS, Request, ShapeList};
+use crate::state::shapes::Demand;
 
 /// Explains waiting gangs. It remembers its answers for as long as the scheduler stands still.
 #[derive(Default)]
@@ -41,6 +43,9 @@ impl Explainer {
         if std::mem::replace(&mut self.known_at, now) != now && !self.known.is_empty() {
             self.known = FxHashMap::default();
         }
+        if let Some(reason) = hold(cycle.state, id, member, jobs) {
+            return Some(Arc::new(reason));
+        }
         let key = (cycle.state.class_of(id), cycle.state.gang(id).members[member as usize].shape);
         if let Some(known) = self.known.get(&key) {
             return known.clone();
@@ -51,6 +56,13 @@ impl Explainer {
             self.known.insert(key, reason.clone());
         }
         reason
+    }
+
+    /// Why one worker of a member does not fit by itself.
+    pub fn why_alone(&mut self, cycle: &mut Cycle, id: GangId, member: u32, jobs: Jobs) -> Arc<Reason> {
+        let request = Request { require_same: None, ..cycle.state.request(id, [(member, 0)]) };
+        let never = !self.fits_when_idle(cycle, &request);
+        self.by_room(cycle, &request, member, jobs, Some(never))
     }
 
     /// Makes the next answers independent of those so far.
@@ -79,7 +91,9 @@ impl Explainer {
         }
 
         // One job of equal workers is counted exactly. For others, some request must pass on the idle cluster.
-        let is_plain = is_one_job && requests[0].require_same.is_none();
+        let demand = cycle.state.shapes.get(requests[0].shapes[0]).demand;
+        let is_plain =
+            is_one_job && requests[0].require_same.is_none() && demand.rules.is_none() && demand.resources.is_empty();
         let possible =
             if is_plain { None } else { self.first_possible(cycle, &requests, (!is_growth).then_some(class)) };
         let (request, never) = (&requests[possible.unwrap_or(0)], !is_plain && possible.is_none());
@@ -102,7 +116,14 @@ impl Explainer {
         jobs: Jobs,
         never: Option<bool>,
     ) -> Arc<Reason> {
-        let own = cycle.state.gang(request.gang).members[member as usize];
+        let bare = Request { shapes: cycle.state.shapes.derive_each(&request.shapes, strip), ..request.clone() };
+        if bare.shapes != request.shapes
+            && let Some(reason) = self.by_rules(cycle, request, jobs, never == Some(true))
+        {
+            return Arc::new(reason);
+        }
+        let (request, mut own) = (&bare, cycle.state.gang(request.gang).members[member as usize]);
+        own.shape = cycle.state.shapes.derive(own.shape, strip);
         let alike = vec![own.shape; request.shapes.iter().filter(|&&shape| shape == own.shape).count().max(1)];
         // One worker that may go anywhere is known not to fit.
         let is_known = never.is_none() && alike.len() == 1;
@@ -135,6 +156,36 @@ impl Explainer {
         by_slowdown.or(by_amounts).unwrap_or_else(|| Arc::new(topology::refusal(request, never)))
     }
 
+    /// The rule or the other resource that keeps out workers for whose amounts there is room: now, or else if they can
+    /// `never` start, on the idle cluster.
+    fn by_rules(&mut self, cycle: &mut Cycle, request: &Request, jobs: Jobs, never: bool) -> Option<Reason> {
+        let gang = cycle.state.gang(request.gang);
+        let owners = Vec::from_iter(request.workers.iter().map(|&worker| jobs(gang.member(worker).job)));
+        if !never {
+            return cycle.first_objection(&request.shapes, &owners, false);
+        }
+        let (idle, shapes) = self.on_idle(cycle.state, &request.shapes);
+        idle.cycle(cycle.deadline).first_objection(&shapes, &owners, true)
+    }
+
+    /// The idle cluster, and these shapes there. Who will run some day cannot be told, so they wait for nobody.
+    fn on_idle(&mut self, state: &ClusterState, shapes: &[u32]) -> (&mut Scheduler, ShapeList) {
+        let ClusterState { fleet, rules, .. } = state;
+        let idle = self
+            .idle
+            .get_or_insert_with(|| Scheduler::for_questions(fleet.clone(), FreeCapacity::idle(fleet), rules.clone()));
+        if idle.state.free().gpu_tenants.is_none() && state.free().gpu_tenants.is_some() {
+            idle.state.track_gpu_tenants();
+        }
+        let copies = ShapeList::from_iter(shapes.iter().map(|&shape| idle.state.copy_shape(state.shapes.get(shape))));
+        let shapes = idle.state.shapes.derive_each(&copies, |demand| {
+            for rules in demand.rules.iter_mut().filter(|rules| rules.awaits_others()) {
+                Arc::make_mut(rules).peer_rules.retain(|rule| matches!(rule.test, PeerTest::AtMost { .. }));
+            }
+        });
+        (idle, shapes)
+    }
+
     /// The position of the first request that could start some day, or of which that cannot be ruled out.
     fn first_possible(&mut self, cycle: &Cycle, requests: &[Request], class: Option<ClassId>) -> Option<usize> {
         let class = class.filter(|_| requests.len() == 1);
@@ -152,21 +203,52 @@ impl Explainer {
 
     /// True also where that cannot be ruled out.
     fn fits_when_idle(&mut self, cycle: &Cycle, request: &Request) -> bool {
-        let state @ ClusterState { fleet, rules, .. } = &*cycle.state;
-        let idle = self
-            .idle
-            .get_or_insert_with(|| Scheduler::for_questions(fleet.clone(), FreeCapacity::idle(fleet), rules.clone()));
-        if idle.state.free().gpu_tenants.is_none() && state.free().gpu_tenants.is_some() {
-            idle.state.track_gpu_tenants();
-        }
-        let shapes = request.shapes.iter().map(|&shape| idle.state.shapes.copy(state.shapes.get(shape))).collect();
+        let (idle, shapes) = self.on_idle(cycle.state, &request.shapes);
         idle.memory.gave_up = false;
         idle.cycle(cycle.deadline).find(&Request { shapes, prefer_same: None, ..request.clone() }).is_some()
             || idle.memory.gave_up
     }
 }
 
+/// Leaves a demand only what the nodes' amounts and labels decide.
+fn strip(demand: &mut Demand) {
+    (demand.rules, demand.resources) = (None, Vec::new());
+}
+
+/// A job that another scheduler holds, or one of a gang that cannot start without such a job.
+fn hold(state: &ClusterState, id: GangId, member: u32, jobs: Jobs) -> Option<Reason> {
+    let gang = state.gang(id);
+    let is_free = |worker: &Worker| jobs(gang.member(*worker).job).hold().is_none();
+    resources::held(jobs(gang.members[member as usize].job), true).or_else(|| {
+        let held = gang.next_workers().filter(|_| gang.members.len() > 1).find(|worker| !is_free(worker))?;
+        (gang.next_workers().filter(is_free).count() < gang.lacking())
+            .then(|| resources::held(jobs(gang.member(held).job), false))?
+    })
+}
+
 impl Cycle<'_> {
+    /// Books these workers of these jobs one by one, and tells what refuses the first that has room but does not fit.
+    fn first_objection(&mut self, shapes: &[u32], owners: &[&Job], permanent: bool) -> Option<Reason> {
+        let (order, bare): (_, ShapeList) = (self.largest_first(shapes), self.state.shapes.derive_each(shapes, strip));
+        self.find_anywhere(&bare, None)?;
+        self.trial(|cycle| {
+            let at = *order.get(cycle.take_each(&Vec::from_iter(order.iter().map(|&at| shapes[at])), None).len())?;
+            let (state, shape) = (&*cycle.state, shapes[at]);
+            let with_room = |shape: u32| nodes_for(state, shape).filter(move |&node| state.fits(node, shape));
+            let by_rule = |node| {
+                peers::refusal(state, shape, node, permanent)
+                    .or_else(|| model_quota::refusal(state, shape, node, permanent))
+            };
+            let reason = with_room(state.shapes.plain(shape)).find_map(by_rule);
+            let mut reason =
+                reason.or_else(|| other_resources::refusal(state, owners[at], with_room(bare[at]), permanent))?;
+            if shapes.len() > 1 {
+                reason.message = format!("needs {} workers at once; for one of them, {}", shapes.len(), reason.message);
+            }
+            Some(reason)
+        })
+    }
+
     /// Where a gang's lacking workers could go, or one more of this member if it runs: in the domain of a node, or in any.
     pub fn places_beside(&mut self, id: GangId, member: u32, node: Option<usize>) -> Option<Vec<Choice>> {
         self.state.requests_for(id, member).into_iter().find_map(|request| {

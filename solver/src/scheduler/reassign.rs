@@ -29,7 +29,7 @@ impl Cycle<'_> {
                 self.state.start(id, &request.workers, &[place]);
             }
         }
-        let outcome = self.allocate(false).map(|()| self.grow());
+        let outcome = self.allocate(false).map(|()| self.grow()).and_then(|()| self.follow_up(first_event));
         if outcome.is_err() || !is_better(self.state) {
             self.state.rollback(checkpoint);
             return outcome;

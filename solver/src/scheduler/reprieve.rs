@@ -13,8 +13,13 @@ use crate::state::gang::{Binding, TeamId};
 
 impl Cycle<'_> {
     /// Binds again whoever still fits, the highest priority first, and leaves the others in `victims`. A team that
-    /// `has_grown` must stay within its limit.
-    pub(super) fn reprieve(&mut self, victims: &mut Vec<Binding>, has_grown: impl Fn(TeamId) -> bool) {
+    /// `has_grown` must stay within its limit, and each return must be harmless to the newcomer.
+    pub(super) fn reprieve(
+        &mut self,
+        victims: &mut Vec<Binding>,
+        has_grown: impl Fn(TeamId) -> bool,
+        is_harmless: impl Fn(&mut Self) -> bool,
+    ) {
         let mut all = std::mem::take(victims);
         all.sort_unstable_by_key(|victim| {
             (Reverse(self.state.gang(victim.gang).terms.priority), victim.gang, victim.worker)
@@ -25,12 +30,14 @@ impl Cycle<'_> {
                 let mut gone = Vec::new();
                 for &victim in own {
                     let gpu_milli = cycle.state.gang(id).gpu_milli([victim.worker]);
-                    let is_past_limit =
-                        gpu_milli > 0 && has_grown(team) && quota::excess_milli(cycle.state, team, gpu_milli) > 0;
-                    if !is_past_limit && cycle.state.has_room_for(&victim) {
-                        cycle.state.bind(victim)
-                    } else {
-                        gone.push(victim)
+                    let is_past_limit = gpu_milli > 0
+                        && quota::excesses(cycle.state, team, gpu_milli).any(|excess| has_grown(excess.0));
+                    let returns = |cycle: &mut Self| {
+                        cycle.state.bind(victim);
+                        is_harmless(cycle).then_some(())
+                    };
+                    if is_past_limit || !cycle.state.has_room_for(&victim) || cycle.atomically(returns).is_none() {
+                        gone.push(victim);
                     }
                 }
                 (gone.is_empty() || cycle.state.gang(id).lacking() == 0).then_some(gone)
@@ -43,11 +50,20 @@ impl Cycle<'_> {
     pub(super) fn spare_needless_victims(&mut self) {
         let (events, is_eviction) = (self.state.events(), |event: &Event| event.action == Action::Evict);
         let Some(first) = events.iter().position(is_eviction) else { return };
+        // Such a start was judged with the victims as they were then.
+        if events
+            .iter()
+            .any(|event| event.action == Action::Start && self.state.is_judged_at_start(event.binding.shape))
+        {
+            return;
+        }
         let evicted = Vec::from_iter(events.iter().filter(|event| is_eviction(event)).map(|event| event.binding));
         let starts = events.iter().filter(|event| event.action == Action::Start && event.binding.place.gpus != 0);
-        let grown = FxHashSet::from_iter(starts.map(|event| self.state.gang(event.binding.gang).terms.team));
+        let grown = FxHashSet::from_iter(
+            starts.flat_map(|event| self.state.teams()[self.state.gang(event.binding.gang).terms.team].lineage.clone()),
+        );
         let mut victims = evicted.clone();
-        self.reprieve(&mut victims, |team| grown.contains(&team));
+        self.reprieve(&mut victims, |team| grown.contains(&team), |_| true);
         if victims.len() == evicted.len() {
             return;
         }

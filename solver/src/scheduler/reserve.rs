@@ -55,7 +55,7 @@ impl Cycle<'_> {
     /// The gangs of the highest priority that have waited longest reserve room, if it will not stand idle for long.
     pub(super) fn reserve_for_longest_waiting(&mut self, reserving: &mut Reserving) {
         let latest_ms = self.state.now_ms + SOON_MS;
-        if self.state.running().first().is_none_or(|first| first.0 > latest_ms) {
+        if self.goes_by_past_use() || self.state.running().first().is_none_or(|first| first.0 > latest_ms) {
             return;
         }
         while let (last, true) = reserving.senior {
@@ -69,10 +69,15 @@ impl Cycle<'_> {
             let (class, was_holder) = (self.state.class_of(id), self.state.gang(id).status.reserved_as.is_some());
             let is_served = self.holds(id)
                 || !was_holder
-                    && !quota::would_borrow(self.state, id)
+                    && quota::borrowing_distance(self.state, id) == 0
                     && (self.find_any(id, class).is_some() || self.reserve(id, latest_ms, reserving));
             reserving.senior = (Some(senior), is_served);
         }
+    }
+
+    /// Then the first blocked gang in the teams' order reserves, in place of the longest waiting.
+    fn goes_by_past_use(&self) -> bool {
+        self.state.rules.usage_half_life_ms.is_some() && self.state.queue().teams().nth(1).is_some()
     }
 
     /// Reserves for a gang that could not start, if it has the right to. Says whether it holds a reservation.
@@ -84,6 +89,11 @@ impl Cycle<'_> {
             NEVER_MS
         } else if self.state.queue().patient().last().is_some_and(|last| last.0 > key.priority) {
             NEVER_MS - 1
+        } else if self.goes_by_past_use() {
+            if !self.state.reservations().is_empty() || quota::borrowing_distance(self.state, key.gang) > 0 {
+                return false;
+            }
+            self.state.now_ms + SOON_MS
         } else if let Some(held) = reserving.earlier.iter().find(|held| held.gang == key.gang) {
             // It lapses only if the jobs that it waits for overrun, and by far.
             held.start_ms.max(self.state.now_ms + SOON_MS)
@@ -167,10 +177,10 @@ impl Cycle<'_> {
         let kinds = Vec::from_iter(request.shapes.chunk_by(u32::eq).map(|run| run[0]));
         let (need_milli, mut next) =
             (self.state.min_gpu_milli(&request.shapes), next_end(self.state, Bound::Unbounded));
-        let (mut has_gained, mut next_try) = (false, 0);
+        let (mut has_gained, mut next_try, is_local) = (false, 0, self.state.are_local(kinds.iter().copied()));
         while let Some((end_ms, leaving)) = next {
             while let Some(Binding { place, .. }) = self.state.unbind_last(leaving) {
-                has_gained = has_gained || kinds.iter().any(|&shape| self.state.fits(place.node, shape));
+                has_gained = has_gained || !is_local || kinds.iter().any(|&shape| self.state.fits(place.node, shape));
             }
             released.push((leaving, end_ms));
             next = next_end(self.state, Bound::Excluded((end_ms, leaving)));

@@ -12,8 +12,8 @@ use crate::state::cluster::ClusterState;
 use crate::state::gang::{GangId, TeamId};
 use crate::state::queue::{Queue, QueueKey};
 
-/// What decides between teams: age, staying within quota, priority, a reservation, and then the fair share.
-type Turn = Reverse<(i64, bool, Reverse<i32>, u8, u128, QueueKey, TeamId)>;
+/// What decides between teams: age, how far it would borrow, priority, a reservation, and then the fair share.
+type Turn = Reverse<(i64, u8, Reverse<i32>, u8, SmallVec<[u128; 1]>, QueueKey, TeamId)>;
 
 #[derive(Default)]
 struct Cursor {
@@ -44,11 +44,21 @@ impl Walk {
         let is_alone = self.turns.is_empty() && self.unlisted.len() == 1;
         for team in self.unlisted.drain(..) {
             let Some(key) = self.cursors.entry(team).or_default().next(state.queue(), team) else { continue };
-            let (borrows, share) = match is_alone {
-                true => (false, 0),
-                false => (quota::would_borrow(state, key.gang), state.teams().dominant_share(team)),
-            };
-            self.turns.push(Reverse((key.aged_ms, borrows, key.priority, key.reserved_as, share, key, team)));
+            self.turns.push(if is_alone {
+                Reverse((0, 0, key.priority, 0, SmallVec::new(), key, team))
+            } else {
+                turn(state, team, key)
+            });
+        }
+        // A start also changes the standing of its team's siblings.
+        while let Some(first @ &Reverse((.., key, team))) = self.turns.peek()
+            && !is_alone
+            && state.teams()[team].lineage.len() > 1
+            && let now = turn(state, team, key)
+            && now != *first
+        {
+            self.turns.pop();
+            self.turns.push(now);
         }
         self.turns.peek().map(|Reverse((.., key, team))| (*team, *key))
     }
@@ -78,6 +88,14 @@ impl Walk {
     pub fn promote(&mut self, team: TeamId, gangs: Vec<GangId>) {
         self.cursors.entry(team).or_default().promoted = gangs.into_iter().rev().collect();
     }
+}
+
+fn turn(state: &ClusterState, team: TeamId, key: QueueKey) -> Turn {
+    // Past use decides who is next, and so who reserves. A reservation must not decide that in turn.
+    let reserved_as = if state.rules.usage_half_life_ms.is_some() { 0 } else { key.reserved_as };
+    let (distance, shares) =
+        (quota::borrowing_distance(state, key.gang), state.teams().shares(team, &state.rules, state.now_ms));
+    Reverse((key.aged_ms, distance, key.priority, reserved_as, shares, key, team))
 }
 
 impl Cursor {

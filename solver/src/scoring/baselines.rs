@@ -37,6 +37,8 @@ impl BestFit {
 }
 
 impl CostModel for BestFit {
+    const GPU_COST: i64 = 10;
+
     fn offer(&self, fleet: &Fleet, free: &FreeCapacity, node: usize, shape: Shape) -> Option<Offer> {
         let (gpus, lost) = lowest_gpus(fleet, free, node, shape, |_, slot| slot.level.into())?;
         let cpu = i64::from(free.cpu_milli[node] - shape.cpu_milli);
@@ -51,6 +53,8 @@ impl CostModel for BestFit {
 pub(crate) struct Spread;
 
 impl CostModel for Spread {
+    const GPU_COST: i64 = (1 << 16) / 10;
+
     fn offer(&self, fleet: &Fleet, free: &FreeCapacity, node: usize, shape: Shape) -> Option<Offer> {
         let (gpus, lost) = lowest_gpus(fleet, free, node, shape, |_, slot| -i32::from(slot.level))?;
         let spec = fleet.node(node);

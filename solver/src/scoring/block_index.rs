@@ -43,7 +43,8 @@ impl Lanes {
             roomy &= has(&self.gpu_memory_mib, shape.demand.memory_mib as i32);
         }
         // Twins can differ in their labels.
-        roomy.to_bitmask() & if shape.demand.labels.is_empty() { self.awake } else { u64::MAX }
+        roomy.to_bitmask()
+            & if shape.demand.labels.is_empty() && !shape.demand.scores_twins { self.awake } else { u64::MAX }
     }
 
     #[inline(always)]

@@ -6,10 +6,12 @@
 use fearless_simd::{Level, dispatch, i32x16, mask32x16, prelude::*};
 
 use super::block_index::{BlockIndex, LANES, Lanes};
+use super::cost::Surcharge;
 use super::cost::{self, CostModel, KEY_NODES, NO_KEY, Scorer};
 use crate::base::bits::members;
 use crate::state::capacity::FreeCapacity;
 use crate::state::fleet::{Choice, Fleet};
+use crate::state::lifetime::Lifetime;
 use crate::state::shapes::Shape;
 
 /// The most memory for remembered keys. Shapes beyond it share their places.
@@ -117,14 +119,39 @@ impl<R: CostModel> ScoreCache<R> {
             if key != NO_KEY && (cost::split_key(key).0, block * LANES) < best {
                 let nodes =
                     members(self.block_index.blocks[block].promising(simd, shape)).map(|lane| block * LANES + lane);
-                best = nodes
-                    .filter(|&node| fleet.carries(node, &shape.demand.labels))
-                    .filter_map(priced)
-                    .fold(best, Ord::min);
+                best =
+                    nodes.filter(|&node| free.suits(fleet, node, shape.demand)).filter_map(priced).fold(best, Ord::min);
                 self.budget_blocks -= 1;
             }
         }
         best.1
+    }
+
+    /// As there, the keys are lower bounds, since no surcharge is negative.
+    #[inline(always)]
+    fn cheapest_charged<S: Simd>(
+        &mut self,
+        simd: S,
+        (fleet, free): (&Fleet, &FreeCapacity),
+        shape: Shape,
+        surcharge: Surcharge,
+    ) -> Option<usize> {
+        let first = self.cheapest(simd, fleet, free, Shape { lifetime: Lifetime::unknown(0), ..shape })? / LANES;
+        let memo = self.recall(shape.id);
+        let (keys, mut best) = (self.memos[memo].keys.as_flattened(), (i64::MAX, 0));
+        for block in (first..keys.len()).chain(0..first).filter(|&block| keys[block] != NO_KEY) {
+            let floor = cost::micro_gpus::<R>(cost::split_key(keys[block]).0);
+            if (floor, block * LANES) < best {
+                let nodes =
+                    members(self.block_index.blocks[block].promising(simd, shape)).map(|lane| block * LANES + lane);
+                let charged = nodes
+                    .filter_map(|node| Some((node, surcharge(node)?)))
+                    .filter(|&(node, extra)| (floor + extra, node) < best);
+                best = cost::least_charged(&self.rule, (fleet, free), shape, charged)
+                    .map_or(best, |found| found.min(best));
+            }
+        }
+        (best.0 != i64::MAX).then_some(best.1)
     }
 
     /// The cheapest node of a few blocks, if the shape fits any of them.
@@ -244,6 +271,24 @@ impl<R: CostModel> Scorer for ScoreCache<R> {
             return cost::cheapest_of(&self.rule, fleet, free, shape, few.iter().map(|&node| node as usize));
         }
         let node = dispatch!(self.level, simd => self.find(simd, fleet, free, shape))?;
+        Some(Choice { node, gpus: self.rule.gpus(fleet, free, node, shape) })
+    }
+
+    fn choose_among(
+        &mut self,
+        fleet: &Fleet,
+        free: &FreeCapacity,
+        shape: Shape,
+        nodes: Option<&[u32]>,
+        surcharge: Surcharge,
+    ) -> Option<Choice> {
+        let node = match nodes.or(shape.demand.candidates(fleet).filter(|nodes| nodes.len() <= FEW_CANDIDATES)) {
+            Some(nodes) => {
+                let charged = nodes.iter().filter_map(|&node| Some((node as usize, surcharge(node as usize)?)));
+                cost::least_charged(&self.rule, (fleet, free), shape, charged)?.1
+            }
+            None => dispatch!(self.level, simd => self.cheapest_charged(simd, (fleet, free), shape, surcharge))?,
+        };
         Some(Choice { node, gpus: self.rule.gpus(fleet, free, node, shape) })
     }
 

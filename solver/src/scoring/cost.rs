@@ -29,9 +29,22 @@ pub(crate) fn split_key(key: i32) -> (i32, usize) {
     ((key >> NODE_BITS) - MAX_COST, key as usize % KEY_NODES)
 }
 
+pub(crate) type Surcharge<'a> = &'a dyn Fn(usize) -> Option<i64>;
+
 /// Picks a place for each worker. It must find one whenever one exists.
 pub(crate) trait Scorer: Any + Send + Sync {
     fn choose(&mut self, fleet: &Fleet, free: &FreeCapacity, shape: Shape) -> Option<Choice>;
+
+    /// The same among these nodes, or all. `surcharge` rules a node out, or gives the millionths of a GPU that it costs
+    /// besides.
+    fn choose_among(
+        &mut self,
+        fleet: &Fleet,
+        free: &FreeCapacity,
+        shape: Shape,
+        nodes: Option<&[u32]>,
+        surcharge: Surcharge,
+    ) -> Option<Choice>;
 
     /// Is told of every node that has changed, before its next choice.
     fn node_changed(&mut self, fleet: &Fleet, free: &FreeCapacity, node: usize);
@@ -58,6 +71,8 @@ pub(crate) struct Offer {
 pub(crate) trait CostModel: Send + Sync + 'static {
     /// Set if every node costs the same.
     const FIRST_NODE_WINS: bool = false;
+    /// What wasting one GPU costs or, where nothing measures that, a tenth of the range of the costs.
+    const GPU_COST: i64 = 1000;
 
     /// The offer of a node that [hosts](FreeCapacity::hosts) the shape, unless it lacks the GPUs.
     fn offer(&self, fleet: &Fleet, free: &FreeCapacity, node: usize, shape: Shape) -> Option<Offer>;
@@ -88,7 +103,7 @@ pub(crate) trait CostModel: Send + Sync + 'static {
         lanes: u64,
     ) -> i32 {
         let nodes = members(lanes).map(|lane| block * LANES + lane);
-        let matching = nodes.filter(|&node| fleet.carries(node, &shape.demand.labels));
+        let matching = nodes.filter(|&node| free.suits(fleet, node, shape.demand));
         let mut keys = matching.filter_map(|node| Some(key(self.offer(fleet, free, node, shape)?.cost, node)));
         if Self::FIRST_NODE_WINS { keys.next() } else { keys.min() }.unwrap_or(NO_KEY)
     }
@@ -107,6 +122,24 @@ pub(crate) fn cheapest_of(
     offers.min_by_key(|(offer, _)| offer.cost).map(|(offer, node)| Choice { node, gpus: offer.gpus })
 }
 
+/// A cost in millionths of a GPU.
+pub(crate) fn micro_gpus<R: CostModel>(cost: i32) -> i64 {
+    i64::from(cost) * 1_000_000 / R::GPU_COST
+}
+
+/// The least cost with its surcharge among these nodes, and its node.
+pub(crate) fn least_charged<R: CostModel>(
+    rule: &R,
+    (fleet, free): (&Fleet, &FreeCapacity),
+    shape: Shape,
+    nodes: impl Iterator<Item = (usize, i64)>,
+) -> Option<(i64, usize)> {
+    let hosts = nodes.filter(|&(node, _)| free.hosts(fleet, node, shape));
+    hosts
+        .filter_map(|(node, extra)| Some((micro_gpus::<R>(rule.offer(fleet, free, node, shape)?.cost) + extra, node)))
+        .min()
+}
+
 /// Scores every node for every job: the definition that faster choosers are tested and timed against.
 #[cfg(any(test, feature = "bench-support"))]
 pub(crate) struct Scan<R>(pub R);
@@ -115,6 +148,20 @@ pub(crate) struct Scan<R>(pub R);
 impl<R: CostModel> Scorer for Scan<R> {
     fn choose(&mut self, fleet: &Fleet, free: &FreeCapacity, shape: Shape) -> Option<Choice> {
         cheapest_of(&self.0, fleet, free, shape, 0..fleet.len())
+    }
+
+    fn choose_among(
+        &mut self,
+        fleet: &Fleet,
+        free: &FreeCapacity,
+        shape: Shape,
+        nodes: Option<&[u32]>,
+        surcharge: Surcharge,
+    ) -> Option<Choice> {
+        let listed = (0..fleet.len()).filter(|&node| nodes.is_none_or(|nodes| nodes.contains(&(node as u32))));
+        let (_, node) =
+            least_charged(&self.0, (fleet, free), shape, listed.filter_map(|node| Some((node, surcharge(node)?))))?;
+        Some(Choice { node, gpus: self.0.gpus(fleet, free, node, shape) })
     }
 
     fn node_changed(&mut self, fleet: &Fleet, free: &FreeCapacity, node: usize) {

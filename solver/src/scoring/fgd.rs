@@ -85,6 +85,8 @@ impl Fgd {
 }
 
 impl CostModel for Fgd {
+    const GPU_COST: i64 = 10;
+
     fn offer(&self, fleet: &Fleet, free: &FreeCapacity, node: usize, shape: Shape) -> Option<Offer> {
         if shape.demand.count != 1 || shape.demand.is_whole() {
             let (gpus, _) = lowest_gpus(fleet, free, node, shape, |_, slot| slot.level.into())?;

@@ -15,6 +15,7 @@ use super::tuned::costs::Costs;
 use super::tuned::parameters::Parameters;
 use super::{links, neighbours};
 use crate::Policy;
+use crate::state::capacity::FreeCapacity;
 use crate::state::cluster::ClusterState;
 use crate::state::fleet::{Choice, Fleet, ScanOrder};
 use crate::state::gang::{Gang, GangId, Member};
@@ -155,7 +156,7 @@ impl Scoring {
     pub fn batch_rank(&self, state: &ClusterState, id: GangId) -> u64 {
         let Some(parameters) = &self.given else { return 0 };
         let rank = |member: &Member| {
-            let shape = state.shapes.get(member.shape);
+            let shape = state.shapes.get(state.shapes.plain(member.shape));
             parameters.rank(|| self.costs(&state.fleet).inventory.stats(&state.fleet, shape.demand), shape)
         };
         state.gang(id).members.iter().map(rank).min().unwrap_or(0)
@@ -168,11 +169,73 @@ impl Scoring {
 
     /// Where one worker with this much to do should go. Nothing is booked.
     pub fn choose(&mut self, state: &mut ClusterState, shape: u32, work_ms: Option<i64>) -> Option<Choice> {
+        if state.rules_of(shape).is_some() {
+            return self.choose_among(state, shape, work_ms, None);
+        }
         self.catch_up(state);
         let (fleet, free) = (&*state.fleet, state.free());
         let shape = Shape { lifetime: Lifetime::from_now(work_ms), ..state.shapes.get(shape) };
         let choice = self.scorer.choose(fleet, free, shape)?;
-        let better = links::linked(fleet, free, shape, choice);
-        Some(better.or_else(|| neighbours::complementary(fleet, free, shape, choice)).unwrap_or(choice))
+        Some(with_better_gpus(fleet, free, shape, choice).unwrap_or(choice))
     }
+
+    /// The same among these nodes, or all, under the worker's rules. A model that its team need not borrow comes first.
+    pub fn choose_among(
+        &mut self,
+        state: &mut ClusterState,
+        shape: u32,
+        work_ms: Option<i64>,
+        nodes: Option<&[u32]>,
+    ) -> Option<Choice> {
+        self.catch_up(state);
+        let plain = state.shapes.plain(shape);
+        if state.rules_of(shape).is_none_or(|(_, rules)| rules.model_bounds.is_empty()) {
+            return self.choose_as(state, [shape, plain], work_ms, nodes);
+        }
+        [false, true].into_iter().find_map(|may_borrow| {
+            let ((peers, rules), gpus) = (state.rules_of(shape)?, state.shapes.get(shape).demand.count);
+            let has_quota =
+                |model: u32| rules.model_bounds.iter().any(|bound| bound.model == model && bound.quota_milli.is_some());
+            let is_allowed = |&model: &u32| {
+                (may_borrow || has_quota(model)) && peers.broken_bound(rules, model, gpus, may_borrow).is_none()
+            };
+            let allowed = Vec::from_iter((0..state.fleet.models.len() as u32).filter(is_allowed));
+            let narrowed =
+                state.shapes.derive(plain, |demand| demand.keep_models(&state.fleet, |model| allowed.contains(&model)));
+            self.choose_as(state, [shape, narrowed], work_ms, nodes)
+        })
+    }
+
+    /// The scorer knows only the plain shape. If its choice keeps the rules and meets every preference, none is better.
+    fn choose_as(
+        &mut self,
+        state: &mut ClusterState,
+        [shape, plain]: [u32; 2],
+        work_ms: Option<i64>,
+        nodes: Option<&[u32]>,
+    ) -> Option<Choice> {
+        let with_twins =
+            if nodes.is_some() { plain } else { state.shapes.derive(plain, |demand| demand.scores_twins = true) };
+        let (fleet, free, weight_milli) = (&*state.fleet, state.free(), i64::from(state.rules.preference_weight_milli));
+        let timed = |id: u32| Shape { lifetime: Lifetime::from_now(work_ms), ..state.shapes.get(id) };
+        let probe = state.rules_of(shape).map(|(peers, rules)| peers.probe(fleet, rules));
+        let surcharge = |node: usize| match &probe {
+            Some(probe) => {
+                probe.objection(node).is_none().then(|| weight_milli * i64::from(probe.missed_milli(fleet, node)))
+            }
+            None => Some(0),
+        };
+        let first = if nodes.is_none() { Some(self.scorer.choose(fleet, free, timed(plain))?) } else { None };
+        let first = first.filter(|first| surcharge(first.node) == Some(0));
+        let choice = first.or_else(|| self.scorer.choose_among(fleet, free, timed(with_twins), nodes, &surcharge))?;
+        let is_as_good = |better: &Choice| {
+            surcharge(better.node).is_some_and(|extra| Some(extra) <= surcharge(choice.node))
+                && nodes.is_none_or(|nodes| nodes.contains(&(better.node as u32)))
+        };
+        Some(with_better_gpus(fleet, free, timed(plain), choice).filter(is_as_good).unwrap_or(choice))
+    }
+}
+
+fn with_better_gpus(fleet: &Fleet, free: &FreeCapacity, shape: Shape, choice: Choice) -> Option<Choice> {
+    links::linked(fleet, free, shape, choice).or_else(|| neighbours::complementary(fleet, free, shape, choice))
 }

@@ -13,6 +13,7 @@ use super::retuning::Retuning;
 use super::{JobRecord, Options, Stretch};
 use crate::Result;
 use crate::base::deadline::Deadline;
+use crate::model::ReasonCode;
 use crate::model::{Action, CpuGrant};
 use crate::predict::PastJob;
 use crate::scheduler::Scheduler;
@@ -134,6 +135,9 @@ impl<'a> Run<'a> {
         let (idle, explainer) = &mut self.idle;
         let on_idle = idle.state.add_as(&arrival.jobs, arrival.submit_ms, None);
         let never = explainer.why(&mut idle.cycle(Deadline::default()), on_idle, 0, &|job| &trace[job].submission.job);
+        // A pod that must be beside others, or spread among them, may start once they have.
+        let never = never
+            .filter(|reason| reason.permanent || !matches!(reason.code, ReasonCode::Affinity | ReasonCode::Spread));
         record.never = never.map(|reason| reason.message.clone());
         idle.state.remove(on_idle);
         if record.never.is_some() {

@@ -110,7 +110,10 @@ impl<'a> Solver<'a> {
         let began = Instant::now();
         let (mut scheduler, mut solution) = self.schedule(problem, budget, deadline)?;
         let has_terms = problem.jobs().iter().any(|job| *job.terms() != Terms::NONE);
-        let plan = solution.plan.take().filter(|_| has_terms || self.options.rules != Rules::default());
+        let plan = solution
+            .plan
+            .take()
+            .filter(|_| has_terms || self.options.rules != Rules::default() || scheduler.state.topology().is_some());
         if let Some(mut plan) = plan {
             scheduler.state.carry_out();
             scheduler.forecast(&solution.outcomes, &mut plan, deadline)?;
@@ -194,7 +197,10 @@ impl<'a> Solver<'a> {
         scheduler.cycle(deadline).note_reasons(&waiting, &jobs, &mut Explainer::default(), &mut outcomes);
 
         let placed_jobs = outcomes.iter().filter(|outcome| matches!(outcome, Outcome::Placed(_))).count();
-        let (state, workload) = (&scheduler.state, session.tally(session.running.iter().chain(&session.waiting)));
+        let (state, workload) = (
+            &scheduler.state,
+            session.tally(session.running.iter().chain(&session.waiting).filter(|entry| entry.job.hold().is_none())),
+        );
         let summary = Summary {
             placed_jobs,
             unplaced_jobs: session.waiting.len() - placed_jobs,

@@ -1,12 +1,16 @@
 //! What each node and GPU has free, and the one definition of "fits".
 
+use std::sync::Arc;
+
 use super::fleet::{Choice, Fleet, GpuSet};
 use super::gpu_tenants::{GpuTenants, Group};
 use super::lifetime::ExpectedEnds;
+use super::peers::{Peers, Resident};
 use super::shapes::{Demand, Shape};
 use super::slot::{Slot, slot_under};
+use super::worker_rules::WorkerRules;
 use crate::base::bits::members;
-use crate::model::{Job, WHOLE_GPU_MILLI};
+use crate::model::{Job, Rules, TeamTree, WHOLE_GPU_MILLI};
 
 const WHOLE: u32 = WHOLE_GPU_MILLI;
 
@@ -30,6 +34,8 @@ pub(crate) struct NodeCapacity {
     tenants: u32,
     /// Empty unless the GPUs' tenants are tracked.
     groups: Vec<Group>,
+    resources: Vec<i64>,
+    residents: Vec<Resident>,
 }
 
 impl NodeCapacity {
@@ -42,6 +48,7 @@ impl NodeCapacity {
             slot.share_milli = slot.share_milli.min(other.share_milli);
             slot.memory_milli_mib = slot.memory_milli_mib.min(other.memory_milli_mib);
         }
+        self.resources.iter_mut().zip(&other.resources).for_each(|(own, &other)| *own = other.min(*own));
         self.groups.iter_mut().zip(&other.groups).for_each(|(group, other)| group.cover(other));
         self
     }
@@ -65,6 +72,10 @@ pub(crate) struct FreeCapacity {
     pub closed_milli: u64,
     /// Who shares each GPU, once that matters.
     pub gpu_tenants: Option<Box<GpuTenants>>,
+    /// Beside the fleet's other resources. Running jobs can take an amount below zero.
+    pub resources: Vec<i64>,
+    /// Where the workers with rules are, once there is one.
+    pub peers: Option<Box<Peers>>,
     /// When the jobs should end, if the costs ask.
     pub ends: Option<Box<ExpectedEnds>>,
 }
@@ -77,6 +88,7 @@ impl FreeCapacity {
             memory_mib: Vec::with_capacity(fleet.len()),
             slots: Vec::with_capacity(fleet.cards.len()),
             tenants: (0..fleet.len()).map(|node| fleet.running_on(node).len() as u32).collect(),
+            resources: fleet.resources.iter().map(|own| own.1 as i64).collect(),
             ..Self::default()
         };
         (0..fleet.len()).for_each(|node| free.add_node(fleet, node));
@@ -90,6 +102,7 @@ impl FreeCapacity {
             memory_mib: fleet.nodes().map(|node| node.memory_mib as i32).collect(),
             slots: fleet.cards.iter().map(Slot::idle).collect(),
             tenants: vec![0; fleet.len()],
+            resources: fleet.resources.iter().map(|own| own.1 as i64).collect(),
             ..Self::default()
         }
     }
@@ -104,6 +117,8 @@ impl FreeCapacity {
     pub fn save_node(&self, fleet: &Fleet, node: usize, free: &mut NodeCapacity) {
         (free.cpu_milli, free.memory_mib) = (self.cpu_milli[node], self.memory_mib[node]);
         free.tenants = self.tenants[node];
+        self.resources[fleet.resource_range(node)].clone_into(&mut free.resources);
+        self.peers.as_ref().map_or(&[][..], |peers| peers.residents(node)).clone_into(&mut free.residents);
         self.slots_of(fleet, node).clone_into(&mut free.slots);
         self.gpu_tenants
             .as_ref()
@@ -114,6 +129,8 @@ impl FreeCapacity {
     pub fn set_node(&mut self, fleet: &Fleet, node: usize, free: &NodeCapacity) {
         (self.cpu_milli[node], self.memory_mib[node]) = (free.cpu_milli, free.memory_mib);
         self.tenants[node] = free.tenants;
+        self.resources[fleet.resource_range(node)].copy_from_slice(&free.resources);
+        self.peers.iter_mut().for_each(|peers| peers.set_residents(fleet, node, &free.residents));
         self.slots[fleet.gpu_range(node)].copy_from_slice(&free.slots);
         if let Some(tenants) = self.gpu_tenants.as_deref_mut() {
             tenants.set_groups(fleet, node, &free.groups, &self.slots);
@@ -133,6 +150,11 @@ impl FreeCapacity {
                 excess.get_or_insert_with(|| format!("GPU {}", card.index));
             }
             self.slots.push(slot.unwrap_or_default());
+        }
+        for (name, &amount) in fleet.running_on(node).flat_map(|job| &job.terms().resources) {
+            if let Some(at) = fleet.resource_position(node, fleet.resource_id(name)) {
+                self.resources[at] = self.resources[at].saturating_sub(amount as i64);
+            }
         }
         let closed = spec.cordoned || excess.is_some();
         for (slot, card) in self.slots[fleet.gpu_range(node)].iter_mut().zip(fleet.cards_of(node)) {
@@ -204,16 +226,40 @@ impl FreeCapacity {
         let gpus = self.slots_of(fleet, node).iter().zip(fleet.cards_of(node)).enumerate();
         gpus.filter_map(move |(gpu, (&slot, card))| {
             let after = slot.after(card, demand)?;
-            (demand.accepts(card) && self.admits(fleet, node, gpu, demand)).then_some((gpu, slot, after))
+            (demand.accepts(card) && self.admits(fleet, node, gpu, demand) && self.allows_model(card.model, demand))
+                .then_some((gpu, slot, after))
         })
     }
 
-    /// Whether the node has the CPU, the main memory and the labels.
+    /// Whether the node has the labels and the other resources.
+    #[inline]
+    pub fn suits(&self, fleet: &Fleet, node: usize, demand: &Demand) -> bool {
+        fleet.carries(node, &demand.labels)
+            && demand.resources.iter().all(|&(id, amount)| self.resource(fleet, node, id) >= amount)
+    }
+
+    /// What a node has free of another resource.
+    #[inline]
+    pub fn resource(&self, fleet: &Fleet, node: usize, id: u32) -> u64 {
+        fleet.resource_position(node, id).map_or(0, |at| self.resources[at].max(0) as u64)
+    }
+
+    /// The rules of a demand, if it has any, with what they count.
+    #[inline]
+    pub fn rules_of<'s>(&'s self, demand: &'s Demand) -> Option<(&'s Peers, &'s WorkerRules)> {
+        let rules = demand.rules.as_deref()?;
+        Some((self.peers.as_deref()?, rules))
+    }
+
+    /// Whether the node meets all but what is asked of its GPUs.
     #[inline]
     pub fn hosts(&self, fleet: &Fleet, node: usize, shape: Shape) -> bool {
         shape.cpu_milli <= self.cpu_milli[node]
             && shape.memory_mib <= self.memory_mib[node]
-            && fleet.carries(node, &shape.demand.labels)
+            && self.suits(fleet, node, shape.demand)
+            && self
+                .rules_of(shape.demand)
+                .is_none_or(|(peers, rules)| peers.probe(fleet, rules).objection(node).is_none())
     }
 
     /// Whether a worker on this GPU would keep its own bound on slowdown and those of the jobs there.
@@ -222,11 +268,19 @@ impl FreeCapacity {
         self.gpu_tenants.as_deref().is_none_or(|tenants| tenants.admits(fleet, (node, gpu), demand))
     }
 
+    /// Whether a worker's team may take all of the worker's GPUs from this model.
+    #[inline(always)]
+    fn allows_model(&self, model: u32, demand: &Demand) -> bool {
+        self.rules_of(demand)
+            .is_none_or(|(peers, rules)| peers.broken_bound(rules, model, demand.count, true).is_none())
+    }
+
     /// Whether a worker's amounts fit on this GPU and its node, whatever the bounds.
     pub fn has_amounts_for(&self, fleet: &Fleet, (node, gpu): (usize, usize), shape: Shape) -> bool {
         let card = &fleet.cards_of(node)[gpu];
         self.slots_of(fleet, node)[gpu].after(card, shape.demand).is_some()
             && shape.demand.accepts(card)
+            && self.allows_model(card.model, shape.demand)
             && self.hosts(fleet, node, shape)
     }
 
@@ -247,6 +301,8 @@ impl FreeCapacity {
             self.slots[gpu] = self.slots[gpu].after(&fleet.cards[gpu], shape.demand).expect("a chosen GPU has room");
         }
         self.count_tenant(fleet, node, gpus, shape.demand, true);
+        self.count_resources(fleet, node, shape.demand, -1);
+        self.count_peer(fleet, node, gpus, shape.demand, true);
     }
 
     /// Undoes [`Self::take`].
@@ -259,6 +315,58 @@ impl FreeCapacity {
             self.slots[gpu] = self.slots[gpu].before(&fleet.cards[gpu], shape.demand);
         }
         self.count_tenant(fleet, node, gpus, shape.demand, false);
+        self.count_resources(fleet, node, shape.demand, 1);
+        self.count_peer(fleet, node, gpus, shape.demand, false);
+    }
+
+    #[inline]
+    fn count_resources(&mut self, fleet: &Fleet, node: usize, demand: &Demand, sign: i64) {
+        for &(id, amount) in &demand.resources {
+            if let Some(at) = fleet.resource_position(node, id) {
+                self.resources[at] += sign * amount as i64;
+            }
+        }
+    }
+
+    /// Notes that a worker has come to a node, or left it, if it has rules.
+    #[inline]
+    pub fn count_peer(&mut self, fleet: &Fleet, node: usize, gpus: GpuSet, demand: &Demand, has_come: bool) {
+        if let Some((rules, peers)) = demand.rules.as_ref().zip(self.peers.as_deref_mut()) {
+            if has_come { peers.arrive(fleet, node, rules, gpus) } else { peers.leave(fleet, node, rules, gpus) }
+        }
+    }
+
+    /// All that a job asks of a node. Whatever its rules count is counted from here on.
+    pub fn demand_of(&mut self, fleet: &Fleet, (rules, teams): (&Rules, &TeamTree), job: &Job) -> Demand {
+        let guest = self.gpu_tenants.as_ref().and_then(|tenants| tenants.guest_for(&rules.profiles, job));
+        let mut demand = Demand { guest, ..Demand::new(fleet, job) };
+        let Some(terms) = job.terms.as_deref() else { return demand };
+        let needed = terms.resources.iter().filter(|own| *own.1 > 0);
+        demand.resources.extend(needed.map(|(name, &amount)| (fleet.resource_id(name), amount)));
+        let mut own =
+            WorkerRules::new(fleet, job, self.peers.as_ref().map(|peers| |group: &str| peers.is_counted(group)));
+        if teams.has_model_bounds && demand.count > 0 {
+            own.bound_by(fleet, teams.lineage(&terms.team).iter().map(|&at| (at, &rules.teams[at])));
+        }
+        if !own.model_bounds.is_empty() {
+            (own.each_milli, own.is_pinned) = (demand.quota_milli(fleet) / demand.count, !terms.preemptible);
+        }
+        if own != WorkerRules::default() {
+            self.track(fleet, &own);
+            demand.rules = Some(Arc::new(own));
+        }
+        demand
+    }
+
+    pub fn track(&mut self, fleet: &Fleet, rules: &WorkerRules) {
+        self.peers.get_or_insert_with(|| Peers::new(fleet)).track(fleet, rules);
+    }
+
+    /// Lets the rows of a gang know, before their demands are made, that one of them bounds the gang.
+    pub fn track_gangs<'j>(&mut self, fleet: &Fleet, jobs: impl Iterator<Item = &'j Job>) {
+        for job in jobs.filter(|job| job.terms().gang.is_some() && !job.terms().max_per.is_empty()) {
+            self.track(fleet, &WorkerRules { peer_rules: job.peer_rules().collect(), ..WorkerRules::default() });
+        }
     }
 
     /// Notes that a worker has come to these GPUs, or left them. The slots already say so.

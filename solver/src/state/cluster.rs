@@ -11,10 +11,13 @@ use super::domains::Domains;
 use super::figures;
 use super::fleet::{Choice, Fleet};
 use super::gang::{Binding, Gang, GangId, Status};
+use super::peers::Peers;
 use super::queue::{ClassId, Queue, QueueOrder};
-use super::shapes::{Demand, Shapes};
+use super::shapes::{Demand, Shape, Shapes};
 use super::speeds::Speeds;
 use super::teams::Teams;
+use super::topology::Topology;
+use super::worker_rules::WorkerRules;
 use crate::base::bits::members;
 use crate::model::{Action, Rules};
 
@@ -90,6 +93,9 @@ pub(crate) struct ClusterState {
     pub(super) tenants: Vec<Vec<Binding>>,
     /// By label key, for those that have been asked about.
     pub(super) domains: FxHashMap<Arc<str>, Domains>,
+    pub(super) topology: Option<Topology>,
+    /// When jobs cease to be safe from evictions and moves. It may list more.
+    pub(super) protections_ms: BTreeSet<i64>,
     /// What each demand counts for in a quota.
     pub(super) quota_milli: FxHashMap<u32, u32>,
     /// Lowest first, so that a batch's ids keep its order.
@@ -121,6 +127,8 @@ impl ClusterState {
             shapes: Shapes::default(),
             now_ms: 0,
             free_milli: free.free_milli() as i64,
+            topology: Topology::new(&fleet, &free, &rules),
+            protections_ms: BTreeSet::new(),
             free,
             gangs: Vec::new(),
             teams: Teams::new(&fleet, &rules),
@@ -165,6 +173,38 @@ impl ClusterState {
 
     pub fn teams(&self) -> &Teams {
         &self.teams
+    }
+
+    pub fn topology(&self) -> Option<&Topology> {
+        self.topology.as_ref()
+    }
+
+    pub fn next_protection_end_ms(&self) -> Option<i64> {
+        self.protections_ms.range(self.now_ms + 1..).next().copied()
+    }
+
+    pub fn rules_of(&self, shape: u32) -> Option<(&Peers, &WorkerRules)> {
+        self.free.rules_of(self.shapes.get(shape).demand)
+    }
+
+    /// Whether each of these fits a node or not by what is on that node alone.
+    pub fn are_local(&self, shapes: impl IntoIterator<Item = u32>) -> bool {
+        self.free.peers.is_none()
+            || shapes.into_iter().filter_map(|shape| self.rules_of(shape)).all(|(peers, rules)| peers.is_local(rules))
+    }
+
+    pub fn awaits_others(&self, shape: u32) -> bool {
+        self.rules_of(shape).is_some_and(|own| own.1.awaits_others())
+    }
+
+    pub fn is_judged_at_start(&self, shape: u32) -> bool {
+        self.rules_of(shape).is_some_and(|own| own.1.is_judged_at_start())
+    }
+
+    /// The id of a shape of another state of the same fleet and rules.
+    pub fn copy_shape(&mut self, shape: Shape) -> u32 {
+        shape.demand.rules.iter().for_each(|rules| self.free.track(&self.fleet, rules));
+        self.shapes.copy(shape)
     }
 
     pub fn queue(&self) -> &Queue {
@@ -239,11 +279,17 @@ impl ClusterState {
             free.slots_of(fleet, node)[gpu].after(&fleet.cards_of(node)[gpu], shape.demand).is_some()
                 && free.admits(fleet, node, gpu, shape.demand)
         };
-        binding.booked.is_none_or(|gpus| {
-            shape.cpu_milli <= free.cpu_milli[node]
-                && shape.memory_mib <= free.memory_mib[node]
-                && members(gpus).all(has_room)
-        })
+        let keeps_bounds =
+            self.rules_of(binding.shape).is_none_or(|(peers, rules)| peers.probe(fleet, rules).headroom(node) > 0);
+        let has_resources =
+            || shape.demand.resources.iter().all(|&(id, amount)| free.resource(fleet, node, id) >= amount);
+        keeps_bounds
+            && binding.booked.is_none_or(|gpus| {
+                has_resources()
+                    && shape.cpu_milli <= free.cpu_milli[node]
+                    && shape.memory_mib <= free.memory_mib[node]
+                    && members(gpus).all(has_room)
+            })
     }
 
     /// The speed of the slowest GPU among these places.

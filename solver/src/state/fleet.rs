@@ -1,5 +1,6 @@
 //! The part of a cluster that never changes, compiled for fast scans.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::OnceLock;
 
@@ -59,6 +60,11 @@ pub(crate) struct Fleet {
     label_ids: FxHashMap<Box<str>, FxHashMap<Box<str>, u32>>,
     labels: Vec<Vec<u32>>,
     holders: Vec<Vec<u32>>,
+    /// The other resources that any node has, sorted. A resource's id is its position.
+    pub resource_names: Vec<String>,
+    /// Each node's ids and amounts of them, one node after another.
+    pub resources: Vec<(u32, u64)>,
+    resource_starts: Vec<u32>,
 }
 
 impl Fleet {
@@ -96,9 +102,16 @@ impl Fleet {
         }
         let twin = |n: usize| {
             let (before, this) = (&entries[n - 1], &entries[n]);
-            this.2.is_empty() && hardware(before) == hardware(this) && before.0 == this.0
+            this.2.is_empty()
+                && hardware(before) == hardware(this)
+                && before.0 == this.0
+                && specs[before.1].resources == specs[this.1].resources
         };
+        let resource_names = BTreeSet::from_iter(entries.iter().flat_map(|entry| specs[entry.1].resources.keys()));
         let mut fleet = Self {
+            resource_names: resource_names.into_iter().cloned().collect(),
+            resources: Vec::new(),
+            resource_starts: vec![0],
             problem: problem.clone(),
             twins: (0..entries.len()).map(|n| n > 0 && twin(n)).collect(),
             input_index: Vec::new(),
@@ -114,6 +127,10 @@ impl Fleet {
         };
         for (cards, index, running) in entries {
             fleet.add_labels(&specs[index]);
+            for (name, &amount) in &specs[index].resources {
+                fleet.resources.push((fleet.resource_id(name), amount));
+            }
+            fleet.resource_starts.push(fleet.resources.len() as u32);
             fleet.input_index.push(index);
             fleet.running.push(running);
             let linked = |card: &Card| cards.iter().filter(|other| other.link == card.link).count();
@@ -127,15 +144,17 @@ impl Fleet {
 
     fn add_labels(&mut self, node: &Node) {
         let mut ids = Vec::with_capacity(node.labels.len());
-        for (key, value) in &node.labels {
+        for (key, value) in node.marks() {
             let id = self.label_id(key, value).unwrap_or_else(|| {
                 let id = self.holders.len() as u32;
                 self.holders.push(Vec::new());
                 self.label_ids.entry(key.as_str().into()).or_default().insert(value.as_str().into(), id);
                 id
             });
-            self.holders[id as usize].push(self.labels.len() as u32);
-            ids.push(id);
+            if self.holders[id as usize].last() != Some(&(self.labels.len() as u32)) {
+                self.holders[id as usize].push(self.labels.len() as u32);
+                ids.push(id);
+            }
         }
         ids.sort_unstable();
         self.labels.push(ids);
@@ -184,7 +203,7 @@ impl Fleet {
     pub fn card_kinds(&self) -> &[Card] {
         self.card_kinds.get_or_init(|| {
             let kinds = self.cards.iter().map(|&card| Card { cordoned: false, link: None, index: 0, ..card });
-            kinds.collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+            kinds.collect::<BTreeSet<_>>().into_iter().collect()
         })
     }
 
@@ -213,6 +232,23 @@ impl Fleet {
 
     pub fn model_id(&self, model: &str) -> Option<u32> {
         self.models.binary_search_by(|known| known.as_str().cmp(model)).ok().map(|id| id as u32)
+    }
+
+    /// One that no node has gets an id that matches none.
+    pub fn resource_id(&self, name: &str) -> u32 {
+        self.resource_names.binary_search_by(|known| known.as_str().cmp(name)).map_or(u32::MAX, |id| id as u32)
+    }
+
+    /// Where a node's other resources lie in [`Self::resources`].
+    #[inline]
+    pub fn resource_range(&self, node: usize) -> Range<usize> {
+        self.resource_starts[node] as usize..self.resource_starts[node + 1] as usize
+    }
+
+    /// The same for one of them, if the node has it.
+    #[inline]
+    pub fn resource_position(&self, node: usize, id: u32) -> Option<usize> {
+        self.resource_range(node).find(|&at| self.resources[at].0 == id)
     }
 
     /// The id of a label that some node carries.

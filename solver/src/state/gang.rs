@@ -63,6 +63,7 @@ pub(crate) struct GangTerms {
     pub deadline_ms: Option<i64>,
     pub require_same: Option<Arc<str>>,
     pub prefer_same: Option<Arc<str>>,
+    pub min_runtime_ms: i64,
 }
 
 /// All that changes of a gang, apart from its bindings.
@@ -84,6 +85,8 @@ pub(crate) struct Status {
     /// Its wait up to its last start.
     pub waited_ms: i64,
     pub start_ms: i64,
+    /// Until then it is neither evicted nor moved.
+    pub protected_until_ms: i64,
     /// The run time expected to be left at `since_ms`, at full rate.
     pub work_ms: Option<i64>,
     pub since_ms: i64,

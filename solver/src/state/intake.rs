@@ -7,10 +7,10 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::cluster::ClusterState;
-use super::fleet::{Choice, Fleet};
+use super::fleet::Choice;
 use super::gang::{Binding, Gang, GangId, GangTerms, Member, Status, Worker};
 use super::gpu_tenants::GpuTenants;
-use super::shapes::{Demand, Shape};
+use super::shapes::Shape;
 use super::speeds::FULL_RATE;
 use crate::base::bits::members;
 use crate::model::{Job, Terms};
@@ -35,6 +35,7 @@ impl ClusterState {
         let (fleet, gangs) = (self.fleet.clone(), group_gangs(jobs));
         let nodes: FxHashMap<&str, usize> = fleet.nodes().map(|node| node.name.as_str()).zip(0..).collect();
         self.gangs.reserve(gangs.len());
+        self.teams.start_clock(self.now_ms);
         let load = |rows: &Rows| {
             let id = self.add(rows);
             for (member, (_, job)) in (0..).zip(rows) {
@@ -42,9 +43,20 @@ impl ClusterState {
             }
             if !self.gang(id).bindings.is_empty() {
                 let start_ms = rows.iter().filter_map(|(_, job)| job.terms().start_ms).fold(self.now_ms, i64::min);
+                let mut protected_until_ms = i64::MIN;
+                for (own, (_, job)) in
+                    self.gangs[id.index()].members.iter().zip(rows).filter(|(_, row)| row.1.running.is_some())
+                {
+                    let (terms, team) = (job.terms(), self.gangs[id.index()].terms.team);
+                    let ran_ms = terms.start_ms.map_or(0, |start_ms| (self.now_ms - start_ms).max(0));
+                    self.teams.add_past(team, own.gpu_milli.into(), ran_ms, &self.rules);
+                    protected_until_ms =
+                        terms.min_runtime_ms.map_or(i64::MIN, |ms| self.now_ms - ran_ms + ms).max(protected_until_ms);
+                }
                 let now_ms = std::mem::replace(&mut self.now_ms, start_ms);
                 self.retime(id, |status| {
-                    (status.start_ms, status.waited_ms) = (start_ms, (start_ms - status.queued_ms).max(0))
+                    (status.start_ms, status.waited_ms) = (start_ms, (start_ms - status.queued_ms).max(0));
+                    status.protected_until_ms = protected_until_ms;
                 });
                 (self.now_ms, self.has_turnover) = (now_ms, true);
             }
@@ -66,6 +78,7 @@ impl ClusterState {
         let workers = numbered().flat_map(|(member, job)| (0..job.workers).map(move |worker| (member, worker)));
         let unbound: SmallVec<[Worker; 2]> = workers.rev().collect();
         let bounded = numbered().filter(|(_, job)| job.terms().max_slowdown_milli.is_some());
+        self.free.track_gangs(&self.fleet, rows.iter().map(|row| row.1));
         let gang = Gang {
             terms: GangTerms {
                 team: self.teams.id(&terms.team),
@@ -76,6 +89,7 @@ impl ClusterState {
                 deadline_ms: terms.deadline_ms,
                 require_same: terms.require_same.as_deref().map(Arc::from),
                 prefer_same: terms.prefer_same.as_deref().map(Arc::from),
+                min_runtime_ms: rows.iter().filter_map(|(_, job)| job.terms().min_runtime_ms).max().unwrap_or(0),
             },
             status: Status {
                 competes: false,
@@ -87,6 +101,7 @@ impl ClusterState {
                 queued_ms: submit_ms,
                 waited_ms: 0,
                 start_ms: self.now_ms,
+                protected_until_ms: i64::MIN,
                 work_ms,
                 since_ms: self.now_ms,
                 rate_milli: 0,
@@ -127,8 +142,8 @@ impl ClusterState {
         if self.free.gpu_tenants.is_none() && GpuTenants::is_needed_for(&self.rules.profiles, job) {
             self.track_gpu_tenants();
         }
-        let guest = self.free.gpu_tenants.as_ref().and_then(|tenants| tenants.guest_for(&self.rules.profiles, job));
-        self.shapes.intern_as(&self.fleet, job, guest)
+        let demand = self.free.demand_of(&self.fleet, (&self.rules, &self.teams.tree), job);
+        self.shapes.id(job.cpu_milli, job.memory_mib, demand)
     }
 
     pub fn track_gpu_tenants(&mut self) {
@@ -147,7 +162,7 @@ impl ClusterState {
     fn member(&mut self, number: usize, job: &Job) -> Member {
         let id = self.shape_of(job);
         let Shape { demand_id, demand, .. } = self.shapes.get(id);
-        let gpu_milli = *self.quota_milli.entry(demand_id).or_insert_with(|| quota_milli(&self.fleet, demand));
+        let gpu_milli = *self.quota_milli.entry(demand_id).or_insert_with(|| demand.quota_milli(&self.fleet));
         Member { job: number, shape: id, gpu_milli }
     }
 
@@ -165,13 +180,7 @@ impl ClusterState {
         let shape = self.gang(id).members[member as usize].shape;
         let binding = Binding { gang: id, worker: (member, 0), shape, place: Choice { node, gpus }, booked };
         self.count_tenant(binding);
+        self.free.count_peer(&self.fleet, node, gpus, self.shapes.get(shape).demand, true);
         self.list(binding);
     }
-}
-
-/// A request by memory counts as its part of the smallest card that would take it.
-fn quota_milli(fleet: &Fleet, demand: &Demand) -> u32 {
-    let smallest = || fleet.card_kinds().iter().filter(|card| demand.accepts(card)).map(|card| card.memory_mib).min();
-    demand.count
-        * if demand.takes_stated_memory() { demand.part_of(smallest().unwrap_or(0)) } else { demand.share_milli }
 }

@@ -109,6 +109,8 @@ pub(crate) struct Queue {
     by_age: BTreeSet<(i64, GangId)>,
     patient: BTreeSet<Seniority>,
     asked_gpu_milli: u64,
+    /// The same by team.
+    asked_by_team: Vec<u64>,
     deadlines: usize,
 }
 
@@ -127,6 +129,7 @@ impl Queue {
             by_age: BTreeSet::new(),
             patient: BTreeSet::new(),
             asked_gpu_milli: 0,
+            asked_by_team: Vec::new(),
             deadlines: 0,
         }
     }
@@ -214,6 +217,8 @@ impl Queue {
             self.patient.extend((!key.is_aged()).then_some((key.priority, queued_ms, id)));
         }
         self.asked_gpu_milli += entry.gpu_milli;
+        self.asked_by_team.resize(self.asked_by_team.len().max(team.0 as usize + 1), 0);
+        self.asked_by_team[team.0 as usize] += entry.gpu_milli;
         self.deadlines += usize::from(entry.has_deadline);
     }
 
@@ -230,6 +235,7 @@ impl Queue {
         work_ms.map(|work_ms| self.by_work.remove(&(class, key.priority, work_ms, id)));
         self.patient.remove(&(key.priority, queued_ms, id));
         self.asked_gpu_milli -= entry.gpu_milli;
+        self.asked_by_team[team.0 as usize] -= entry.gpu_milli;
         self.deadlines -= usize::from(entry.has_deadline);
     }
 
@@ -246,6 +252,10 @@ impl Queue {
     /// went first would only break up the room that a large one waits for.
     pub fn work_matters(&self, cluster_gpu_milli: u64) -> bool {
         self.deadlines > 0 || self.asked_gpu_milli >= cluster_gpu_milli / 100 * BACKLOG_PERCENT
+    }
+
+    pub fn asked_milli(&self, team: TeamId) -> u64 {
+        self.asked_by_team.get(team.0 as usize).copied().unwrap_or(0)
     }
 
     pub fn has_deadlines(&self) -> bool {

@@ -6,8 +6,8 @@ use super::capacity::FreeCapacity;
 use super::figures;
 use super::fleet::{Fleet, ScanOrder};
 use super::gpu_tenants::GpuTenants;
-use super::shapes::{Demand, Shape, Shapes};
-use crate::model::{Job, Problem, Profiles};
+use super::shapes::{Shape, Shapes};
+use crate::model::{Job, Problem, Rules, TeamTree};
 
 /// A job and its shape.
 #[derive(Debug, Clone, Copy)]
@@ -39,21 +39,22 @@ impl<'a> Session<'a> {
         Self { free: FreeCapacity::new(&fleet), fleet, shapes, history, running, waiting }
     }
 
-    /// Makes the capacity and the waiting jobs' shapes keep the bounds on slowdown, if any job has one.
-    pub fn heed_bounds(&mut self, profiles: &Profiles) {
-        if self.running.iter().chain(&self.waiting).all(|entry| entry.job.terms().max_slowdown_milli.is_none()) {
-            return;
+    /// Makes the capacity and the waiting jobs' shapes keep every rule that kernels know nothing of.
+    pub fn heed(&mut self, rules: &Rules) {
+        let Self { fleet, free, shapes, running, waiting, .. } = self;
+        let (jobs, teams) = (|| running.iter().chain(&*waiting).map(|entry| entry.job), TeamTree::new(&rules.teams));
+        if jobs().any(|job| job.terms().max_slowdown_milli.is_some()) {
+            free.gpu_tenants = Some(GpuTenants::new(fleet, &rules.profiles));
         }
-        let (fleet, nobody) = (&self.fleet, GpuTenants::new(&self.fleet, profiles));
-        self.free.gpu_tenants = Some(nobody.clone());
-        for node in 0..fleet.len() {
-            for job in fleet.running_on(node) {
-                let demand = Demand { guest: nobody.guest_for(profiles, job), ..Demand::new(fleet, job) };
-                self.free.count_tenant(fleet, node, fleet.gpus_of(node, job), &demand, true);
-            }
+        free.track_gangs(fleet, jobs());
+        for (node, job) in (0..fleet.len()).flat_map(|node| fleet.running_on(node).map(move |job| (node, job))) {
+            let (demand, gpus) = (free.demand_of(fleet, (rules, &teams), job), fleet.gpus_of(node, job));
+            free.count_tenant(fleet, node, gpus, &demand, true);
+            free.count_peer(fleet, node, gpus, &demand, true);
         }
-        for entry in &mut self.waiting {
-            entry.shape = self.shapes.intern_as(fleet, entry.job, nobody.guest_for(profiles, entry.job));
+        let has_tenants = free.gpu_tenants.is_some();
+        for Entry { job, shape, .. } in waiting.iter_mut().filter(|entry| has_tenants || entry.job.terms.is_some()) {
+            *shape = shapes.id(job.cpu_milli, job.memory_mib, free.demand_of(fleet, (rules, &teams), job));
         }
     }
 

@@ -7,10 +7,11 @@ use rustc_hash::FxHashMap;
 
 use super::fleet::{Card, Fleet};
 use super::lifetime::Lifetime;
+use super::worker_rules::WorkerRules;
 use crate::interference::Guest;
 use crate::model::{GpuRequest, Job, WHOLE_GPU_MILLI};
 
-/// The id of a label that no node carries.
+/// The id of a label that no node carries. A job that is held asks for it too.
 const ABSENT_LABEL: u32 = u32::MAX;
 
 /// What a job asks of a node, apart from CPU and main memory.
@@ -26,6 +27,11 @@ pub(crate) struct Demand {
     pub labels: Vec<u32>,
     /// Its profile and its bound on slowdown. It has one only where [tenants](super::gpu_tenants) are tracked.
     pub guest: Option<Arc<Guest>>,
+    /// The ids and amounts of its other resources. Kernels' demands have none, and no rules either.
+    pub resources: Vec<(u32, u64)>,
+    pub rules: Option<Arc<WorkerRules>>,
+    /// Its scores are wanted for every node, even one that would lose each tie to its twin.
+    pub scores_twins: bool,
 }
 
 impl Demand {
@@ -37,7 +43,8 @@ impl Demand {
             ids
         });
         let mut labels: Vec<u32> =
-            job.selector.iter().map(|(key, value)| fleet.label_id(key, value).unwrap_or(ABSENT_LABEL)).collect();
+            job.needed_marks().map(|(key, value)| fleet.label_id(key, value).unwrap_or(ABSENT_LABEL)).collect();
+        labels.extend(job.hold().map(|_| ABSENT_LABEL));
         labels.sort_unstable_by_key(|&label| (fleet.holders(label).len(), label));
         let gpus = if job.gpus.count == 0 { GpuRequest::NONE } else { job.gpus };
         Self {
@@ -47,7 +54,23 @@ impl Demand {
             models: models.filter(|ids| ids.len() < fleet.models.len()),
             labels,
             guest: None,
+            resources: Vec::new(),
+            rules: None,
+            scores_twins: false,
         }
+    }
+
+    /// What it counts for in a quota. A request by memory counts as its part of the smallest card that would take it.
+    pub fn quota_milli(&self, fleet: &Fleet) -> u32 {
+        let smallest = || fleet.card_kinds().iter().filter(|card| self.accepts(card)).map(|card| card.memory_mib).min();
+        self.count * if self.takes_stated_memory() { self.part_of(smallest().unwrap_or(0)) } else { self.share_milli }
+    }
+
+    /// Keeps only the accepted models that pass a test.
+    pub fn keep_models(&mut self, fleet: &Fleet, keeps: impl Fn(u32) -> bool) {
+        let mut models = self.models.take().unwrap_or_else(|| (0..fleet.models.len() as u32).collect());
+        models.retain(|&model| keeps(model));
+        self.models = (self.count > 0 && models.len() < fleet.models.len()).then_some(models);
     }
 
     #[inline]
@@ -115,7 +138,7 @@ fn plain_key(fleet: &Fleet, job: &Job) -> Option<[u32; 3]> {
     };
     let GpuRequest { count, share_milli, memory_mib } = job.gpus;
     let part = count << 16 | share_milli << 1 | u32::from(job.terms().exclusive);
-    job.selector.is_empty().then_some([part, memory_mib.unwrap_or(0), model])
+    (job.selector.is_empty() && job.terms().imported.is_none()).then_some([part, memory_mib.unwrap_or(0), model])
 }
 
 /// All that one worker asks of a node.
@@ -143,6 +166,8 @@ impl Shape<'_> {
             && (theirs.models.is_none() || own.models == theirs.models)
             && (theirs.labels.is_empty() || own.labels == theirs.labels)
             && own.guest == theirs.guest
+            && (theirs.resources.is_empty() || own.resources == theirs.resources)
+            && theirs.rules.is_none()
     }
 
     /// Larger shapes are harder to place.
@@ -158,6 +183,8 @@ pub(crate) struct Shapes {
     shapes: Vec<(u32, u32, u32)>,
     demand_ids: FxHashMap<Demand, u32>,
     shape_ids: FxHashMap<(u32, u32, u32), u32>,
+    /// For each shape with rules, the same without.
+    plain_ids: FxHashMap<u32, u32>,
 }
 
 impl Shapes {
@@ -170,20 +197,15 @@ impl Shapes {
     pub fn interner<'s>(&'s mut self, fleet: &'s Fleet, count: usize) -> impl FnMut(&Job) -> u32 + 's {
         self.shapes.reserve(count);
         self.shape_ids.reserve(count);
-        let mut plain_ids = FxHashMap::default();
+        let mut demand_ids = FxHashMap::default();
         move |job| {
             let mut demand_id = || self.demand_id(Demand::new(fleet, job));
             let demand = match plain_key(fleet, job) {
-                Some(key) => *plain_ids.entry(key).or_insert_with(demand_id),
+                Some(key) => *demand_ids.entry(key).or_insert_with(demand_id),
                 None => demand_id(),
             };
             self.shape_id(job.cpu_milli, job.memory_mib, demand)
         }
-    }
-
-    /// The same as `intern`, with the job's profile and bound.
-    pub fn intern_as(&mut self, fleet: &Fleet, job: &Job, guest: Option<Arc<Guest>>) -> u32 {
-        self.id(job.cpu_milli, job.memory_mib, Demand { guest, ..Demand::new(fleet, job) })
     }
 
     /// The id of a shape from another list.
@@ -204,9 +226,19 @@ impl Shapes {
         ids.chunk_by(u32::eq).flat_map(|run| std::iter::repeat_n(self.derive(run[0], &change), run.len())).collect()
     }
 
-    fn id(&mut self, cpu_milli: u32, memory_mib: u32, demand: Demand) -> u32 {
-        let demand = self.demand_id(demand);
-        self.shape_id(cpu_milli, memory_mib, demand)
+    pub fn id(&mut self, cpu_milli: u32, memory_mib: u32, demand: Demand) -> u32 {
+        let (has_rules, demand) = (demand.rules.is_some(), self.demand_id(demand));
+        let id = self.shape_id(cpu_milli, memory_mib, demand);
+        if has_rules && !self.plain_ids.contains_key(&id) {
+            let plain = self.derive(id, |demand| demand.rules = None);
+            self.plain_ids.insert(id, plain);
+        }
+        id
+    }
+
+    /// The id of a shape without its rules.
+    pub fn plain(&self, id: u32) -> u32 {
+        self.plain_ids.get(&id).copied().unwrap_or(id)
     }
 
     fn demand_id(&mut self, demand: Demand) -> u32 {
@@ -246,11 +278,11 @@ impl Shapes {
         }
     }
 
-    /// The shapes among these (shape, count) entries, each once with its total, by ascending id.
+    /// The shapes among these (shape, count) entries without their rules, each once with its total, by ascending id.
     pub fn tally(&self, entries: impl IntoIterator<Item = (u32, u32)>) -> Vec<(Shape<'_>, u64)> {
         let mut totals: FxHashMap<u32, u64> = FxHashMap::default();
         for (id, count) in entries {
-            *totals.entry(id).or_default() += u64::from(count);
+            *totals.entry(self.plain(id)).or_default() += u64::from(count);
         }
         let mut tally: Vec<_> = totals.into_iter().map(|(id, total)| (self.get(id), total)).collect();
         tally.sort_unstable_by_key(|(shape, _)| shape.id);

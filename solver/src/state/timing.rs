@@ -1,5 +1,6 @@
 //! Starts, ends, and the passing of time: each gang's rate and expected end.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use super::cluster::{ClusterState, Event};
@@ -19,11 +20,12 @@ impl ClusterState {
     /// Binds these workers of a gang, and records that they start.
     pub fn start(&mut self, id: GangId, workers: &[Worker], places: &[Choice]) {
         let (now_ms, waited) = (self.now_ms, self.gang(id).lacking() > 0);
-        for (&worker, &place) in workers.iter().zip(places) {
+        for (&worker, &place) in workers.iter().zip(self.by_neighbourhood(id, workers, places).iter()) {
             let binding = Binding::new(id, worker, self.gang(id).member(worker).shape, place);
             self.bind(binding);
             self.record(Action::Start, binding, None);
         }
+        self.protect(id);
         self.retime(id, |status| {
             status.is_new = true;
             if waited {
@@ -31,6 +33,27 @@ impl ClusterState {
             }
         });
         self.drop_reservation(id);
+    }
+
+    /// The same places, with those of equal workers in the order of the topology.
+    fn by_neighbourhood<'p>(&self, id: GangId, workers: &[Worker], places: &'p [Choice]) -> Cow<'p, [Choice]> {
+        let Some(topology) = self.topology.as_ref().filter(|_| places.len() > 1) else { return places.into() };
+        let shape = |at: usize| self.gang(id).member(workers[at]).shape;
+        let mut takers = Vec::from_iter(0..places.len());
+        takers.sort_by_key(|&at| shape(at));
+        let (mut givers, mut sorted) = (takers.clone(), places.to_vec());
+        givers.sort_by_key(|&at| (shape(at), topology.position(places[at].node), places[at].gpus));
+        takers.into_iter().zip(givers).for_each(|(taker, giver)| sorted[taker] = places[giver]);
+        sorted.into()
+    }
+
+    /// Begins a gang's `min_runtime`.
+    pub fn protect(&mut self, id: GangId) {
+        if let min_runtime_ms @ 1.. = self.gang(id).terms.min_runtime_ms {
+            let until_ms = self.now_ms + min_runtime_ms;
+            self.update(id, |status| status.protected_until_ms = until_ms);
+            self.protections_ms.insert(until_ms);
+        }
     }
 
     pub fn drop_reservation(&mut self, id: GangId) {
@@ -105,6 +128,12 @@ impl ClusterState {
         if self.queue.order == QueueOrder::LeastWork {
             let by_arrival = !by_work && !self.queue.work_matters(self.teams.gpu_capacity_milli());
             self.queue.reorder(now_ms - self.rules.patience_ms, by_arrival).into_iter().for_each(|id| self.requeue(id));
+        }
+        while self.protections_ms.first().is_some_and(|&until_ms| until_ms <= now_ms) {
+            self.protections_ms.pop_first();
+        }
+        if !self.rules.past_use_nano.is_empty() {
+            self.teams.start_clock(now_ms);
         }
         // A cooldown counts for one more period after its end.
         self.cooldowns.retain(|_, cooldown| now_ms - cooldown.until_ms <= self.rules.cooldown_ms);

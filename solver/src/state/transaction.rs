@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::capacity::{FreeCapacity, NodeCapacity};
 use super::cluster::{ClusterState, Cooldown, Event, RECENT_GAINS, Reservation, Undo};
-use super::fleet::{Choice, Fleet};
+use super::fleet::{Choice, Fleet, GpuSet};
 use super::gang::{Binding, GangId, Status, Worker};
 use super::shapes::Shapes;
 use crate::model::Action;
@@ -94,8 +94,11 @@ impl ClusterState {
     ) -> T {
         let Self { free, fleet, shapes, scratch, .. } = self;
         free.save_node(fleet, node, scratch);
-        for (shape, gpus) in gone.iter().filter_map(|binding| Some((binding.shape, binding.booked?))) {
-            free.give_back(fleet, node, shapes.get(shape), gpus);
+        for &Binding { shape, place, booked, .. } in gone {
+            match booked {
+                Some(gpus) => free.give_back(fleet, node, shapes.get(shape), gpus),
+                None => free.count_peer(fleet, node, place.gpus, shapes.get(shape).demand, false),
+            }
         }
         let answer = ask(free, fleet, shapes);
         free.set_node(fleet, node, scratch);
@@ -173,7 +176,16 @@ impl ClusterState {
 
     fn attach(&mut self, binding: Binding) {
         binding.booked.into_iter().for_each(|gpus| self.book(binding.shape, Choice { gpus, ..binding.place }, true));
+        if binding.booked != Some(binding.place.gpus) {
+            // What is closed is not booked, yet it counts for the rules.
+            binding.booked.into_iter().for_each(|gpus| self.count_peer(binding, gpus, false));
+            self.count_peer(binding, binding.place.gpus, true);
+        }
         self.list(binding);
+    }
+
+    fn count_peer(&mut self, Binding { shape, place, .. }: Binding, gpus: GpuSet, has_come: bool) {
+        self.free.count_peer(&self.fleet, place.node, gpus, self.shapes.get(shape).demand, has_come);
     }
 
     /// Lists a worker whose capacity is booked.
@@ -195,7 +207,10 @@ impl ClusterState {
         let tenants = &mut self.tenants[binding.place.node];
         let at = tenants.iter().rposition(|tenant| (tenant.gang, tenant.worker) == (id, binding.worker));
         tenants.swap_remove(at.expect("a bound worker is listed on its node"));
-        binding.booked.into_iter().for_each(|gpus| self.book(binding.shape, Choice { gpus, ..binding.place }, false));
+        match binding.booked {
+            Some(gpus) => self.book(binding.shape, Choice { gpus, ..binding.place }, false),
+            None => self.count_peer(binding, binding.place.gpus, false),
+        }
         self.count(binding, -1);
         binding
     }
@@ -203,7 +218,12 @@ impl ClusterState {
     fn count(&mut self, binding: Binding, sign: i64) {
         let gang = &self.gangs[binding.gang.index()];
         let member = gang.member(binding.worker);
-        self.teams.count(&gang.terms, member.gpu_milli, self.shapes.get(member.shape), sign);
+        self.teams.count(
+            &gang.terms,
+            (member.gpu_milli, self.shapes.get(member.shape)),
+            sign,
+            (&self.rules, self.now_ms),
+        );
         self.retimed_nodes.extend(self.free.ends.is_some().then_some(binding.place.node));
         self.reshared_nodes.extend(self.free.gpu_tenants.is_some().then_some(binding.place.node));
     }
@@ -221,6 +241,7 @@ impl ClusterState {
         change(free, fleet, shapes);
         let gained_milli = level(free) - before_milli;
         self.free_milli += gained_milli;
+        self.topology.iter_mut().for_each(|topology| topology.add(node, gained_milli));
         self.domains.values_mut().for_each(|domains| domains.add(node, gained_milli));
         if !std::mem::replace(&mut self.changed.1[node], true) {
             self.changed.0.push(node);
@@ -241,15 +262,16 @@ impl ClusterState {
         if before.is_running == after.is_running || !gang.terms.preemptible {
             return;
         }
-        let (priority, account) = (gang.terms.priority, &mut self.teams[gang.terms.team]);
+        let (priority, team) = (gang.terms.priority, gang.terms.team);
         let count = self.preemptible.entry(priority).or_default();
         if after.is_running {
             *count += 1;
-            account.preemptible.extend(account.team.limit_gpu_milli.map(|_| (priority, id)));
+            self.teams
+                .for_lineage(team, |own| own.preemptible.extend(own.team.limit_gpu_milli.map(|_| (priority, id))));
         } else {
             *count -= 1;
             (*count == 0).then(|| self.preemptible.remove(&priority));
-            account.preemptible.remove(&(priority, id));
+            self.teams.for_lineage(team, |own| _ = own.preemptible.remove(&(priority, id)));
         }
     }
 

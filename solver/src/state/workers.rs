@@ -56,6 +56,20 @@ pub(crate) fn roomiest_gpus(fleet: &Fleet, free: &FreeCapacity, node: usize, sha
     lowest_gpus(fleet, free, node, shape, rank).map(|(gpus, _)| gpus)
 }
 
+/// How many workers, up to `most`, a node can take by its amounts.
+pub(crate) fn capacity(fleet: &Fleet, free: &FreeCapacity, node: usize, shape: Shape, most: u32) -> u32 {
+    let demand = shape.demand;
+    if !free.hosts(fleet, node, shape) {
+        return 0;
+    }
+    let host = [(free.cpu_milli[node], shape.cpu_milli), (free.memory_mib[node], shape.memory_mib)];
+    let others = demand.resources.iter().map(|&(id, need)| (free.resource(fleet, node, id), need));
+    let times = host.into_iter().map(|(has, need)| (has as u64, need as u64)).chain(others);
+    let most = times.filter_map(|(has, need)| has.checked_div(need)).fold(most.into(), u64::min) as u32;
+    let gpus = fleet.cards_of(node).iter().zip(free.slots_of(fleet, node));
+    most_served(gpus.map(|(card, &slot)| parts_that_fit(card, slot, demand)), demand.count, most)
+}
+
 /// How many workers, up to `most`, the node could take if it were idle and open.
 pub(crate) fn idle_capacity(
     fleet: &Fleet,
@@ -72,11 +86,14 @@ pub(crate) fn idle_capacity(
     let most = most.min(by(spec.cpu_milli, shape.cpu_milli)).min(by(spec.memory_mib, shape.memory_mib));
     let together =
         gpu_tenants.map_or(most, |gpu_tenants| gpu_tenants.workers_that_fit(node, &Group::default(), demand, most));
-    // A worker takes at most one part of each GPU.
+    let parts = fleet.cards_of(node).iter().map(|card| parts_that_fit(card, Slot::idle(card), demand).min(together));
+    most_served(parts, demand.count, most)
+}
+
+/// How many workers, up to `most`, get `count` GPUs each from GPUs with so many parts. None takes two of one GPU.
+fn most_served(parts: impl Iterator<Item = u32> + Clone, count: u32, most: u32) -> u32 {
     let all_fit = |workers: u32| {
-        let each = workers.min(together);
-        let parts = fleet.cards_of(node).iter().map(|card| parts_that_fit(card, Slot::idle(card), demand).min(each));
-        parts.map(u64::from).sum::<u64>() >= u64::from(workers) * u64::from(demand.count)
+        parts.clone().map(|parts| u64::from(parts.min(workers))).sum::<u64>() >= u64::from(workers) * u64::from(count)
     };
     if most == 0 || !all_fit(1) {
         return 0;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 use swarmfit_solver::cluster::{Booking, Decision, Mode, NamedStep, Seat, View};
+use swarmfit_solver::model::NamedSpan;
 use swarmfit_solver::model::{Action, Node, Reason};
 use utoipa::ToSchema;
 
@@ -35,6 +36,9 @@ pub struct PlacementAnswer<'a> {
     /// The nodes that the moves empty.
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     freed_nodes: &'a [String],
+    /// Under a topology, the span of each gang that is placed.
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    spans: &'a [NamedSpan],
     warnings: &'a [String],
 }
 
@@ -123,6 +127,7 @@ impl<'a> PlacementAnswer<'a> {
             evictions: steps(Some(Action::Evict)),
             moves: steps(Some(Action::Move)),
             freed_nodes: &decision.freed_nodes,
+            spans: &decision.spans,
             warnings: &decision.warnings,
         }
     }

@@ -103,7 +103,7 @@ pub(super) async fn finish(call: Call, body: JsonBody) -> Outcome {
 fn end(transaction: &mut Transaction, jobs: impl IntoIterator<Item = (String, Option<Ending>)>) -> Outcome {
     let (mut released_jobs, mut unknown, now_ms) = (0, Vec::new(), transaction.now_ms);
     for (name, ending) in jobs {
-        let Some(booking) = transaction.contents.cluster.release(&name) else {
+        let Some(booking) = transaction.contents.cluster.release(&name, now_ms) else {
             unknown.push(name);
             continue;
         };

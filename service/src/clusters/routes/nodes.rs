@@ -58,11 +58,11 @@ async fn change_node(
         body,
         |_, _| Ok(()),
         move |call, transaction, ()| {
-            let cluster = &mut transaction.contents.cluster;
+            let (now_ms, cluster) = (transaction.now_ms, &mut transaction.contents.cluster);
             let mut jobs: Vec<String> =
                 cluster.jobs_on(&call.item).iter().map(|booking| booking.job.name.clone()).collect();
             let evicted = if evict { std::mem::take(&mut jobs) } else { Vec::new() };
-            evicted.iter().for_each(|name| drop(cluster.release(name)));
+            evicted.iter().for_each(|name| drop(cluster.release(name, now_ms)));
             change(cluster, &call.item).map_err(refusal)?;
             transaction.reply(&NodeAnswer { version: transaction.version(), node: &call.item, jobs, evicted })
         },

@@ -8,8 +8,8 @@ use swarmfit_solver::model::Node;
 use super::disk::{Disk, Error};
 use super::journal::{Entries, Entry, Journal, Overlay};
 use super::keys::{
-    ANSWER, FINISHED, FIRST_OF_CLUSTERS, FORMAT, HIGHEST_DELETED_VERSION, JOB, JOURNAL, NODE, SETTINGS, VERSION,
-    number, set_number, split_key,
+    ANSWER, FINISHED, FIRST_OF_CLUSTERS, FORMAT, HIGHEST_DELETED_VERSION, JOB, JOURNAL, NODE, PAST_USE, SETTINGS,
+    VERSION, number, set_number, split_key,
 };
 use crate::clusters::clock::now_ms;
 use crate::clusters::contents::{Contents, Finished};
@@ -17,7 +17,7 @@ use crate::clusters::state::{Change, State};
 
 /// Raise it, and migrate, with any change that an earlier release would misread.
 ///
-/// Version 2 added the journal, so a store of version 1 is one whose journal is empty.
+/// Version 2 added the journal and the teams' past use, so a store of version 1 is one that has neither.
 const FORMAT_VERSION: u64 = 2;
 
 const FOREIGN_RECORD: &str = "it holds a record that swarmfit did not write";
@@ -52,6 +52,10 @@ fn write_edits(entries: &mut Entries, change: &Change) -> Result<(), Error> {
                 record(JOB, *number, &|out| after.iter().for_each(|job| cluster::write_job(out, job)))
             }
             Edit::Settings { after, .. } => record(SETTINGS, 0, &|out| out.extend(after.to_json())),
+            Edit::PastUse { number, after, .. } => {
+                let value = after.as_deref().map(serde_json::to_vec).transpose()?.unwrap_or_default();
+                record(PAST_USE, *number, &|out| out.extend(&value))
+            }
         }?;
     }
     for edit in &change.edits.finished {
@@ -81,6 +85,7 @@ struct Parts {
     settings: Settings,
     nodes: Vec<(u64, Node)>,
     jobs: Vec<(u64, Booking)>,
+    past_use: Vec<(u64, cluster::PastUse)>,
     contents: Contents,
 }
 
@@ -142,6 +147,7 @@ impl Parts {
             SETTINGS => self.settings = Settings::from_json(value.into())?,
             NODE => self.nodes.push((position, cluster::read_node(value.into())?)),
             JOB => self.jobs.push((position, cluster::read_job(value)?)),
+            PAST_USE => self.past_use.push((position, serde_json::from_slice(value)?)),
             ANSWER => self.contents.answers.recover(position, serde_json::from_slice(value)?),
             FINISHED => {
                 let (booking, ending) = cluster::read_finished(value)?;
@@ -153,8 +159,8 @@ impl Parts {
     }
 
     fn into_state(self) -> Result<State, Error> {
-        let Self { version, settings, nodes, jobs, mut contents } = self;
-        contents.cluster = Cluster::recover(nodes, jobs, settings)?;
+        let Self { version, settings, nodes, jobs, past_use, mut contents } = self;
+        contents.cluster = Cluster::recover(nodes, jobs, past_use, settings)?;
         let now_ms = now_ms();
         contents.cluster.warm_up(now_ms)?;
         for (number, booking) in &contents.cluster.view().jobs {

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use swarmfit_solver::InputError;
-use swarmfit_solver::formats::{self, parse_duration_ms, parse_speed, parse_time_ms};
+use swarmfit_solver::formats::{self, parse_duration_ms, parse_speed, parse_thousandths, parse_time_ms};
 use swarmfit_solver::model::{Defragment, Rules};
 
 use super::policy_file::{Overrides, PolicyFileFlag, Switch};
@@ -18,12 +18,18 @@ const HEADING: &str = "Rules";
 pub struct SharingFlags {
     #[command(flatten)]
     policy_file: PolicyFileFlag,
-    /// Teams with their weight, quota_gpus and limit_gpus, as CSV or JSON
+    /// Teams with their parents, weights, quotas and limits, as CSV or JSON
     #[arg(long, value_name = "FILE", help_heading = HEADING)]
     teams: Option<PathBuf>,
     /// The profiles that jobs name, which say how they slow each other on a shared GPU
     #[arg(long, value_name = "FILE", help_heading = HEADING)]
     profiles: Option<PathBuf>,
+    /// Labels from the widest domain to the narrowest, as zone,rack. A gang spans the fewest that it can
+    #[arg(long, value_name = "LABELS", value_delimiter = ',', help_heading = HEADING)]
+    topology: Option<Vec<String>>,
+    #[arg(long, value_name = "GPUS", value_parser = parse_thousandths, help_heading = HEADING)]
+    #[arg(help = help("The packing that it is worth to meet a job's preferences", |rules| rules.preference_weight_milli.into()))]
+    preference_weight: Option<u32>,
 }
 
 /// Those, and the rules by which a queue is ordered and placed.
@@ -42,6 +48,9 @@ pub struct QueueFlags {
     #[arg(help = help("A job that has waited this long goes first, and reserves what it needs",
         |rules| rules.patience_ms))]
     patience: Option<i64>,
+    /// Count a team's past use against its share, fading by half in this time
+    #[arg(long, value_name = "SECONDS", value_parser = parse_duration_ms, help_heading = HEADING)]
+    usage_half_life: Option<i64>,
     #[arg(long, value_name = "N", help_heading = HEADING)]
     #[arg(help = format!("The most moves in one answer [default: {}]", Rules::default().max_moves))]
     max_moves: Option<u32>,
@@ -58,6 +67,9 @@ pub struct RuleFlags {
     /// Allow those, and also of jobs of the same priority that have much more work left
     #[arg(long, switch(), help_heading = HEADING)]
     preempt_equal: Option<bool>,
+    /// Allow what --preempt does, and let a team under its weighted share evict from one over it
+    #[arg(long, switch(), help_heading = HEADING)]
+    preempt_fair: Option<bool>,
     #[arg(long, value_name = "SECONDS", value_parser = parse_duration_ms, help_heading = HEADING)]
     #[arg(help = help("How long a node is spared after an eviction", |rules| rules.cooldown_ms))]
     cooldown: Option<i64>,
@@ -94,8 +106,8 @@ pub struct NowFlag {
 }
 
 /// clap is told no default, so that a flag given at that value still overrides the policy file.
-fn help(text: &str, default_ms: fn(Rules) -> i64) -> String {
-    format!("{text} [default: {}]", default_ms(Rules::default()) as f64 / 1000.0)
+fn help(text: &str, default_milli: fn(Rules) -> i64) -> String {
+    format!("{text} [default: {}]", default_milli(Rules::default()) as f64 / 1000.0)
 }
 
 impl SharingFlags {
@@ -112,6 +124,10 @@ impl SharingFlags {
         overrides.apply("teams", teams.map(|teams| teams.value), |set| &mut set.solver.rules.teams);
         let profiles = self.profiles.as_ref().map(formats::read_profiles).transpose()?;
         overrides.apply("profiles", profiles, |set| &mut set.solver.rules.profiles);
+        let levels = self.topology.as_ref().map(|levels| levels.iter().map(|level| level.trim().into()).collect());
+        overrides.apply("topology", levels, |set| &mut set.solver.rules.topology);
+        overrides
+            .apply("preference_weight", self.preference_weight, |set| &mut set.solver.rules.preference_weight_milli);
         Ok(overrides)
     }
 }
@@ -127,6 +143,8 @@ impl QueueFlags {
         let weight_ms = self.fragmentation_weight;
         overrides.apply("fragmentation_weight", weight_ms, |set| &mut set.solver.rules.fragmentation_weight_ms);
         overrides.apply("patience", self.patience, |set| &mut set.solver.rules.patience_ms);
+        overrides
+            .apply("usage_half_life", self.usage_half_life.map(Some), |set| &mut set.solver.rules.usage_half_life_ms);
         overrides.apply("max_moves", self.max_moves, |set| &mut set.solver.rules.max_moves);
         Ok(overrides)
     }
@@ -141,7 +159,8 @@ impl RuleFlags {
         let mut overrides = self.queue.read()?;
         let (preempt, equal) =
             (overrides.note("preempt", self.preempt), overrides.note("preempt_equal", self.preempt_equal));
-        overrides.set.solver.rules.override_preemption(preempt, equal);
+        let fair = overrides.note("preempt_fair", self.preempt_fair);
+        overrides.set.solver.rules.override_preemption(preempt, equal, fair);
         overrides.apply("cooldown", self.cooldown, |set| &mut set.solver.rules.cooldown_ms);
         overrides.apply("checkpoint", self.checkpoint, |set| &mut set.solver.rules.checkpoint_ms);
         overrides.apply("restart", self.restart, |set| &mut set.solver.rules.restart_ms);

@@ -41,6 +41,10 @@ fn plan_rows(problem: &Problem, outcomes: &[Outcome], plan: &Plan) -> Vec<(&'sta
     if !plan.freed_nodes.is_empty() {
         rows.push(("freed", names(&plan.freed_nodes)));
     }
+    for span in &plan.spans {
+        let levels = Vec::from_iter(span.domains.iter().map(|(level, count)| format!("{count} {level}")));
+        rows.push(("span", format!("{} for {}", levels.join(", "), problem.jobs()[span.job].name)));
+    }
     for held in &plan.reservations {
         rows.push(("reserved", format!("{} for {}", names(&held.nodes), problem.jobs()[held.job].name)));
     }

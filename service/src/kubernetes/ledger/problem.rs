@@ -156,7 +156,7 @@ impl<'a> ProblemBuilder<'a> {
 fn have_same_rules(a: &Pod, b: &Pod) -> bool {
     a.spec.node_selector == b.spec.node_selector
         && a.spec.tolerations == b.spec.tolerations
-        && a.spec.affinity.node_affinity == b.spec.affinity.node_affinity
+        && a.spec.affinity.node_affinity.required == b.spec.affinity.node_affinity.required
         && a.needs_hami() == b.needs_hami()
         && hami::can_decide(a) == hami::can_decide(b)
 }

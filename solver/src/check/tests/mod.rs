@@ -28,7 +28,7 @@ fn on(gpu_indices: &[u32]) -> Outcome {
 }
 
 fn waits(permanent: bool) -> Outcome {
-    Outcome::Unplaced(Arc::new(Reason { code: ReasonCode::Cpu, permanent, message: "why".into(), nearest_node: None }))
+    Outcome::Unplaced(Arc::new(Reason::new(ReasonCode::Cpu, permanent, "why")))
 }
 
 fn rules(violations: Vec<Violation>) -> Vec<Rule> {

@@ -68,7 +68,7 @@ fn team(name: &str, quota_gpu_milli: Option<u64>, limit_gpu_milli: Option<u64>) 
 }
 
 fn waits_for(code: ReasonCode) -> Outcome {
-    Outcome::Unplaced(Arc::new(Reason { code, permanent: false, message: "why".into(), nearest_node: None }))
+    Outcome::Unplaced(Arc::new(Reason::new(code, false, "why")))
 }
 
 fn eviction() -> Case {

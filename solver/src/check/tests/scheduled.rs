@@ -4,7 +4,7 @@ use fastrand::Rng;
 
 use super::*;
 use crate::backend::Backend;
-use crate::model::{Action, Defragment, Team, Terms};
+use crate::model::{Action, Defragment, PeerRule, PeerTest, Spacing, Team, Terms};
 use crate::testing::any_problem;
 use crate::{Options, Policy, Solver};
 
@@ -84,7 +84,7 @@ fn random_rules(rng: &mut Rng) -> Rules {
     let mut team = |name: &str| {
         let quota_gpu_milli = maybe(rng, 2, |rng| 500 * rng.u64(..16));
         let limit_gpu_milli = maybe(rng, 3, |rng| quota_gpu_milli.unwrap_or(0) + 500 * rng.u64(..16));
-        Team { name: name.into(), weight_milli: rng.u32(1..4_000), quota_gpu_milli, limit_gpu_milli }
+        Team { weight_milli: rng.u32(1..4_000), quota_gpu_milli, limit_gpu_milli, ..Team::new(name) }
     };
     let teams = TEAMS.map(&mut team).into();
     let goal =
@@ -103,13 +103,70 @@ fn random_rules(rng: &mut Rng) -> Rules {
     }
 }
 
+/// Adds other resources, rules between jobs, preferences, a topology, and teams that nest and have bounds on models.
+fn enrich(rng: &mut Rng, problem: Problem, rules: &mut Rules) -> Problem {
+    let (mut nodes, mut jobs) = problem.into_lists();
+    for node in &mut nodes {
+        let model = format!("m{}", rng.u32(..2));
+        node.resources.extend(maybe(rng, 2, |rng| ("nic".into(), rng.u64(..6))));
+        node.devices.iter_mut().for_each(|device| device.model.clone_from(&model));
+    }
+    let spacing = |rng: &mut Rng| Spacing {
+        group: ["x", "y"][rng.usize(..2)].into(),
+        key: maybe(rng, 2, label).map(Into::into),
+        scope: None,
+    };
+    for job in &mut jobs {
+        let terms = job.terms_mut();
+        terms.resources.extend(maybe(rng, 5, |rng| ("nic".into(), rng.u64(..3))));
+        terms.max_per.extend(maybe(rng, 6, |rng| (maybe(rng, 2, label).unwrap_or("node".into()), rng.u32(1..4))));
+        terms.prefer.extend(maybe(rng, 6, |rng| (label(rng), "1".into())));
+        (terms.group, terms.min_runtime_ms) = (maybe(rng, 5, |_| "g".into()), maybe(rng, 8, |rng| rng.i64(0..NOW_MS)));
+        let tests = [
+            PeerTest::Beside,
+            PeerTest::Spread { max_skew: 1, min_domains: 1 },
+            PeerTest::AtMost { workers: 1, code: ReasonCode::AntiAffinity },
+        ];
+        let (imported, is_in) = (job.imported_mut(), rng.u32(..4) == 0);
+        imported.groups.extend(is_in.then(|| spacing(rng).group));
+        imported
+            .peer_rules
+            .extend(maybe(rng, 8, |rng| PeerRule { spacing: spacing(rng), test: tests[rng.usize(..3)] }));
+        // As the importer has it.
+        let may_move = !super::super::peers::awaits_others(job);
+        job.terms_mut().movable &= may_move;
+    }
+    let mut parent = Team::new("p");
+    for team in rules.teams.iter_mut().skip(rng.usize(..3)) {
+        team.parent = Some("p".into());
+        team.model_quotas_milli.extend(maybe(rng, 4, |rng| ("m0".into(), 1000 * rng.u64(..4))));
+        team.model_limits_milli.extend(maybe(rng, 4, |rng| (format!("m{}", rng.u32(..2)), 1000 * rng.u64(3..6))));
+    }
+    let promised_milli: u64 = rules.teams.iter().filter_map(|team| team.quota_gpu_milli).sum();
+    parent.quota_gpu_milli = maybe(rng, 2, |_| promised_milli);
+    parent.limit_gpu_milli = maybe(rng, 2, |rng| promised_milli + 1000 * rng.u64(..4));
+    rules.teams.push(parent);
+    rules.topology = maybe(rng, 2, |_| vec!["zone".into(), "rack".into()]).unwrap_or_default();
+    (rules.preempt_fair, rules.usage_half_life_ms) = (rng.u32(..3) == 0, maybe(rng, 2, |_| NOW_MS));
+    Problem::new(nodes, jobs).unwrap()
+}
+
 #[test]
 fn every_answer_under_random_terms_and_rules_passes() {
+    assert_answers_pass(0..SEEDS, |_, problem, _| problem);
+}
+
+#[test]
+fn every_answer_under_the_rules_of_real_clusters_passes() {
+    assert_answers_pass(SEEDS..7 * SEEDS, enrich);
+}
+
+fn assert_answers_pass(seeds: std::ops::Range<u64>, enrich: fn(&mut Rng, Problem, &mut Rules) -> Problem) {
     let (mut actions, mut faults) = (Vec::new(), Vec::new());
-    for seed in 0..SEEDS {
+    for seed in seeds {
         let rng = &mut Rng::with_seed(seed);
         let problem = random_problem(rng, seed);
-        let options = Options {
+        let mut options = Options {
             policy: Policy::ALL[rng.usize(..Policy::ALL.len())],
             backend: Backend::Cpu,
             particles: Some(4),
@@ -118,6 +175,7 @@ fn every_answer_under_random_terms_and_rules_passes() {
             rules: random_rules(rng),
             ..Options::default()
         };
+        let problem = enrich(rng, problem, &mut options.rules);
         let solution = Solver::new(options.clone()).solve(&problem).unwrap();
         let violations = check_plan(&problem, &options.rules, &solution.outcomes, solution.plan.as_ref());
         faults.extend(violations.first().map(|violation| format!("seed {seed}: {violation}")));

@@ -62,7 +62,7 @@ fn every_answer_in_a_long_life_passes_the_checker_and_a_dry_run_foretells_it() {
             // That index looks at a window of leaves, whose bounds move with every booking, even one taken back.
             assert!(foretold == decided || policy == Policy::Hilbert, "seed {seed}: {foretold:?} {decided:?}");
             for (_, booking) in cluster.view().jobs.iter().filter(|_| rng.u32(..10) == 0) {
-                cluster.release(&booking.job.name).unwrap();
+                cluster.release(&booking.job.name, 0).unwrap();
             }
             if rng.u32(..8) == 0 {
                 cluster.cordon(&problem.nodes()[rng.usize(..12)].name, rng.bool()).unwrap();
@@ -142,8 +142,8 @@ fn a_gang_loses_and_regains_its_jobs_one_by_one() {
     let commit =
         |cluster: &mut Cluster, jobs: &[Job]| place(cluster, jobs, Mode::Commit, &Disruption::default()).placed.len();
     assert_eq!(commit(&mut cluster, &["a", "b", "c"].map(member)), 3);
-    cluster.release("a").unwrap();
-    cluster.release("c").unwrap();
+    cluster.release("a", 0).unwrap();
+    cluster.release("c", 0).unwrap();
     assert_eq!(commit(&mut cluster, &[member("d")]), 1);
     assert_eq!(commit(&mut cluster, &[job("e", 1), job("f", 1)]), 1);
 }
@@ -160,7 +160,7 @@ fn a_quota_counts_the_jobs_of_earlier_requests() {
         place(cluster, &[job], Mode::Commit, &Disruption::default()).unplaced.pop().map(|entry| entry.1.code.name())
     };
     assert_eq!([ask(&mut cluster, "a"), ask(&mut cluster, "b")], [None, Some("quota")]);
-    cluster.release("a").unwrap();
+    cluster.release("a", 0).unwrap();
     assert_eq!(ask(&mut cluster, "b"), None);
 }
 

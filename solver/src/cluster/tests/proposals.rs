@@ -9,8 +9,14 @@ use crate::cluster::*;
 use crate::model::{Action, Defragment, Device, GpuRequest, Job, Outcome, Problem, Running};
 
 const NOW_MS: i64 = 1_800_000_000_000;
-const PREEMPT: Disruption =
-    Disruption { preempt: Some(true), preempt_equal: None, defragment: None, max_moves: None, warnings: Vec::new() };
+const PREEMPT: Disruption = Disruption {
+    preempt: Some(true),
+    preempt_equal: None,
+    preempt_fair: None,
+    defragment: None,
+    max_moves: None,
+    warnings: Vec::new(),
+};
 
 fn cluster(nodes: usize, gpus: usize, options: &str) -> Cluster {
     let node = |n| Node::new(format!("n{n}"), 64_000, 1 << 18).with_devices(vec![Device::new("H100"); gpus]);
@@ -51,7 +57,7 @@ fn a_victim_that_has_gone_is_not_evicted_and_one_that_took_its_place_is() {
         let mut cluster = cluster(1, 1, "{}");
         commit(&mut cluster, vec![job("old", 1, 0)]);
         let proposal = propose(&cluster, vec![job("urgent", 1, 9)], &PREEMPT);
-        cluster.release("old").unwrap();
+        cluster.release("old", 0).unwrap();
         commit(&mut cluster, newcomers);
         assert_eq!(evicted(&book(&mut cluster, proposal)), victims);
         assert!(cluster.job("urgent").is_some() && cluster.job_count() == 1);
@@ -64,7 +70,7 @@ fn a_limit_a_cordon_and_a_name_hold_although_they_were_free_at_the_search() {
     commit(&mut cluster, vec![job("gone", 1, 0)]);
     let [late, cordoned, twin] =
         ["late", "cordoned", "b"].map(|name| propose(&cluster, vec![job(name, 1, 0)], &PREEMPT));
-    cluster.release("gone").unwrap();
+    cluster.release("gone", 0).unwrap();
     cluster.cordon("n1", true).unwrap();
     assert_eq!(book(&mut cluster, cordoned).placed[0].seats[0].place.node, "n0");
     commit(&mut cluster, vec![job("b", 1, 0)]);
@@ -169,7 +175,7 @@ fn whatever_changed_since_the_search_the_steps_are_safe_and_are_what_was_booked(
             .clone();
         let proposal = propose(&cluster, any_jobs(rng, "new", 6), &disruption);
         for (_, booking) in cluster.view().jobs.iter().filter(|_| rng.u32(..5) == 0) {
-            cluster.release(&booking.job.name);
+            cluster.release(&booking.job.name, 0);
         }
         let others = if rng.bool() { PREEMPT } else { Disruption::default() };
         cluster.place(any_jobs(rng, "other", 3), Mode::Commit, &others, NOW_MS).unwrap();

@@ -12,6 +12,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use self::gap::{Gap, Obstacle};
+pub(crate) use self::words::held;
 use crate::model::{Job, Reason};
 use crate::state::capacity::FreeCapacity;
 use crate::state::fleet::Fleet;

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use super::gap::{Gap, Obstacle, Shortfall};
 use crate::base::text::decimal;
-use crate::model::{Job, Reason, ReasonCode};
+use crate::model::{Hold, Job, Reason, ReasonCode, quoted};
 use crate::state::capacity::FreeCapacity;
 use crate::state::fleet::Fleet;
 
@@ -15,7 +15,36 @@ pub(super) fn no_nodes() -> Reason {
     Reason::new(ReasonCode::NoNodes, true, "the cluster has no nodes")
 }
 
+/// For a job that another scheduler holds, or else for the others of its gang.
+pub(crate) fn held(job: &Job, is_own: bool) -> Option<Reason> {
+    let Hold { rule, message } = job.hold()?;
+    let message =
+        if is_own { message.clone() } else { format!("{} of its gang is held: {message}", quoted(&job.name)) };
+    Some(Reason { rule, ..Reason::new(ReasonCode::Selector, false, message) })
+}
+
 pub(super) fn no_match(fleet: &Fleet, job: &Job) -> Reason {
+    held(job, true).or_else(|| unmet_requirement(fleet, job)).unwrap_or_else(|| no_labels(fleet, job))
+}
+
+/// The first requirement that no node meets, or else all that no one node does.
+fn unmet_requirement(fleet: &Fleet, job: &Job) -> Option<Reason> {
+    let is_absent = |(key, value): (&String, &String)| fleet.label_id(key, value).is_none();
+    let requirements = Some(job.requirements()).filter(|_| !job.selector.iter().any(is_absent))?;
+    let (rule, wanted) = match requirements.iter().find(|own| is_absent((&own.label.0, &own.label.1))) {
+        Some(unmet) => (unmet.rule, unmet.words.clone()),
+        None => {
+            let labels = job.selector.iter().map(|(key, value)| format!("has the label {key}={value}"));
+            (requirements.last()?.rule, list(labels.chain(requirements.iter().map(|own| own.words.clone())), " and "))
+        }
+    };
+    Some(Reason {
+        rule,
+        ..Reason::new(ReasonCode::Selector, true, format!("it needs a node that {wanted}, and there is none"))
+    })
+}
+
+fn no_labels(fleet: &Fleet, job: &Job) -> Reason {
     let absent = job.selector.iter().filter(|(key, value)| fleet.label_id(key, value).is_none());
     let message = match list(absent.map(|(key, value)| format!("{key}={value}")), ", nor ") {
         absent if absent.is_empty() => {
@@ -64,7 +93,7 @@ pub(super) fn nearest(fleet: &Fleet, free: &FreeCapacity, node: usize, job: &Job
 }
 
 fn no_model(fleet: &Fleet, job: &Job) -> Reason {
-    let nodes = if job.selector.is_empty() { "no node" } else { "no node that matches the selector" };
+    let nodes = if job.needed_marks().next().is_none() { "no node" } else { "no node that it may use" };
     let named = list(fleet.models.iter().filter(|model| !model.is_empty()).map(ToString::to_string), ", ");
     let present = if named.is_empty() { "no named model" } else { &named };
     let wanted = list(job.models.iter().cloned(), " or ");

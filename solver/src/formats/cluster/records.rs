@@ -122,7 +122,7 @@ pub fn write_snapshot(mut writer: impl Write, view: &View, waiting: &[Arc<Waiter
     let document = Document {
         nodes: Sequence(|| problem.nodes().iter().map(NodeObject)),
         jobs: Sequence(|| bookings().zip(rows()).map(|(booking, row)| JobObject(booking, row))),
-        options: view.settings.members(Some(seconds(now_ms))),
+        options: view.settings.members(Some((seconds(now_ms), &view.rules(now_ms)))),
     };
     serde_json::to_writer(&mut writer, &document)?;
     writeln!(writer)

@@ -12,6 +12,7 @@ use crate::formats::source::Source;
 use crate::formats::time::{parse_duration_ms, parse_time_ms};
 use crate::formats::trace::completion;
 use crate::formats::unused_options::Consumer;
+use crate::model::Rules;
 use crate::model::limits::{MAX_JOBS, MAX_NODES};
 use crate::model::{Fault, Job, List, Node, Problem, quoted, validate_names, validate_nodes, validate_rows};
 use crate::option_set::OptionSet;
@@ -96,7 +97,7 @@ pub fn read_what_if(bytes: Vec<u8>, view: &View, attributes: &[String], now_ms: 
                 &release.map(|list| texts(list, "jobs", MAX_JOBS)).transpose()?.unwrap_or_default(),
                 jobs.into_iter().map(|booking| booking.job).collect(),
             )?;
-            let mut set = options_over(&view.settings, options)?;
+            let mut set = options_over(view, options, now_ms)?;
             set.solver.steps = set.solver.steps.or(set.solver.time_limit.is_none().then_some(0));
             set.solver.rules.now_ms.get_or_insert(now_ms);
             let mut warnings = set.restrict_to(Consumer::WhatIf);
@@ -209,7 +210,10 @@ fn parse_hold_ms(text: &str) -> Result<i64, InputError> {
 }
 
 fn disruption(object: Json<'_>, jobs: &[Booking]) -> Result<Disruption> {
-    let members = Members::of(Some(object), &["preempt", "preempt_equal", "make_room_for", "free_nodes", "max_moves"])?;
+    let members = Members::of(
+        Some(object),
+        &["preempt", "preempt_equal", "preempt_fair", "make_room_for", "free_nodes", "max_moves"],
+    )?;
     let mut set = OptionSet::default();
     set.read_members(&members)?;
     let (warnings, rules) = (set.restrict_to(Consumer::Request), set.solver.rules);
@@ -218,6 +222,7 @@ fn disruption(object: Json<'_>, jobs: &[Booking]) -> Result<Disruption> {
     Ok(Disruption {
         preempt: members.get("preempt").map(|_| rules.preempt),
         preempt_equal: members.get("preempt_equal").map(|_| rules.preempt_equal),
+        preempt_fair: members.get("preempt_fair").map(|_| rules.preempt_fair),
         max_moves: members.get("max_moves").map(|_| rules.max_moves),
         defragment: rules.defragment,
         warnings,
@@ -225,9 +230,14 @@ fn disruption(object: Json<'_>, jobs: &[Booking]) -> Result<Disruption> {
 }
 
 /// A request's options, and the cluster's policy, rules and parameters where it gives none.
-fn options_over(settings: &Settings, object: Option<Json<'_>>) -> Result<OptionSet> {
+fn options_over(view: &View, object: Option<Json<'_>>, now_ms: i64) -> Result<OptionSet> {
+    let settings = &view.settings;
     let OptionSet { solver, policies, .. } = settings.defaults.clone();
-    let solver = Options { policy: solver.policy, rules: solver.rules, ..Options::default() };
+    let solver = Options {
+        policy: solver.policy,
+        rules: Rules { past_use_nano: view.rules(now_ms).past_use_nano, ..solver.rules },
+        ..Options::default()
+    };
     OptionSet { solver, policies, parameters: settings.parameters.clone(), ..OptionSet::default() }
         .overridden_by(object)
 }

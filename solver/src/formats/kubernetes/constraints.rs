@@ -1,4 +1,4 @@
-//! Which nodes a pod may use: its selector, its required node affinity, and their taints.
+//! Taints and tolerations, and the selectors of nodes and of pods.
 
 use std::fmt;
 
@@ -20,9 +20,12 @@ pub struct Taint {
 }
 
 impl Taint {
-    /// `PreferNoSchedule` only advises.
     pub(super) fn bars(&self, tolerations: &[Toleration]) -> bool {
         self.is_binding() && !tolerations.iter().any(|toleration| toleration.tolerates(self))
+    }
+
+    pub(super) fn advises_against(&self, tolerations: &[Toleration]) -> bool {
+        self.effect == "PreferNoSchedule" && !tolerations.iter().any(|toleration| toleration.tolerates(self))
     }
 
     pub(super) fn closes_node(&self) -> bool {
@@ -76,6 +79,81 @@ fn compares(value: &str, order: &str, bound: &str) -> bool {
 pub struct NodeAffinity {
     #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
     pub required: Option<NodeSelector>,
+    #[serde(rename = "preferredDuringSchedulingIgnoredDuringExecution")]
+    pub preferred: Vec<PreferredTerm>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default)]
+pub struct PreferredTerm {
+    pub weight: u32,
+    preference: Term,
+}
+
+impl PreferredTerm {
+    pub(super) fn selector(&self) -> NodeSelector {
+        NodeSelector { node_selector_terms: vec![self.preference.clone()] }
+    }
+}
+
+/// Of pods or of namespaces. An empty one matches all.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct LabelSelector {
+    #[serde(deserialize_with = "or_default")]
+    match_labels: Labels,
+    #[serde(deserialize_with = "or_default")]
+    match_expressions: Vec<Expression>,
+}
+
+impl LabelSelector {
+    pub(super) fn matches(&self, labels: &Labels) -> bool {
+        self.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value))
+            && self.match_expressions.iter().all(|rule| rule.holds(labels.get(&rule.key).map(String::as_str)))
+    }
+
+    /// Adds that a pod must have the same values as these labels for some keys, and other values for others.
+    pub(super) fn relative_to(mut self, labels: &Labels, same: &[String], other: &[String]) -> Self {
+        for (key, operator) in same.iter().map(|key| (key, "In")).chain(other.iter().map(|key| (key, "NotIn"))) {
+            let rule = labels.get(key).map(|value| Expression {
+                key: key.clone(),
+                operator: operator.into(),
+                values: vec![value.clone()],
+            });
+            self.match_expressions.extend(rule.filter(|rule| !self.match_expressions.contains(rule)));
+        }
+        self
+    }
+
+    /// Labels of which whatever it matches has one, if there are such.
+    pub(super) fn needed_labels(&self) -> Option<Vec<(&String, &String)>> {
+        let listed = self.match_expressions.iter().find(|rule| rule.operator == "In");
+        let listed = listed.map(|rule| rule.values.iter().map(|value| (&rule.key, value)).collect());
+        self.match_labels.iter().next().map(|label| vec![label]).or(listed)
+    }
+
+    pub(super) fn keys(&self) -> impl Iterator<Item = &String> {
+        self.match_labels.keys().chain(self.match_expressions.iter().map(|rule| &rule.key))
+    }
+}
+
+impl fmt::Display for LabelSelector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let labels = self.match_labels.iter().map(|(key, value)| format!("{key}={value}"));
+        let all = Vec::from_iter(labels.chain(self.match_expressions.iter().map(ToString::to_string)));
+        f.write_str(&if all.is_empty() { "any labels".into() } else { all.join(", ") })
+    }
+}
+
+impl fmt::Display for Expression {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { key, operator, values } = self;
+        if values.is_empty() {
+            write!(f, "{key} {operator}")
+        } else {
+            write!(f, "{key} {operator} [{}]", values.join(", "))
+        }
+    }
 }
 
 /// Any one of its terms will do.
@@ -89,13 +167,13 @@ pub struct NodeSelector {
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Term {
-    match_expressions: Vec<Requirement>,
-    match_fields: Vec<Requirement>,
+    match_expressions: Vec<Expression>,
+    match_fields: Vec<Expression>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default)]
-struct Requirement {
+struct Expression {
     key: String,
     operator: String,
     #[serde(deserialize_with = "or_default")]
@@ -113,7 +191,7 @@ impl NodeSelector {
     }
 }
 
-impl Requirement {
+impl Expression {
     fn holds(&self, value: Option<&str>) -> bool {
         let listed = || value.is_some_and(|value| self.values.iter().any(|listed| listed == value));
         match self.operator.as_str() {
@@ -128,12 +206,9 @@ impl Requirement {
 
 impl fmt::Display for NodeSelector {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let requirement = |Requirement { key, operator, values }: &Requirement| match &values[..] {
-            [] => format!("{key} {operator}"),
-            values => format!("{key} {operator} [{}]", values.join(", ")),
-        };
         let term = |term: &Term| {
-            let all: Vec<String> = term.match_expressions.iter().chain(&term.match_fields).map(requirement).collect();
+            let all: Vec<String> =
+                term.match_expressions.iter().chain(&term.match_fields).map(ToString::to_string).collect();
             all.join(" and ")
         };
         f.write_str(&self.node_selector_terms.iter().map(term).collect::<Vec<_>>().join(" or "))

@@ -1,21 +1,26 @@
 //! A whole problem from nodes and pods, which are reduced as they come so that a large cluster fits in memory.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::hash::Hash;
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::constraints::{NodeSelector, Taint, Toleration};
-use super::hami::Card;
-use super::objects::{Node, Pod};
-use super::requests::Devices;
+use super::objects::{Metadata, Node, Pod};
+use super::pod_rules::{GroupIndex, Identity, PodRules};
 use super::tenants::{self, Claim};
+use super::wishes::{Host, Site, Wishes};
+use super::{PODS, pools, replicas};
 use crate::Result;
 use crate::formats::Loaded;
-use crate::formats::derived::{self, Derived};
+use crate::formats::derived::{Derived, requirement};
 use crate::formats::import::Imported;
 use crate::formats::notes::Notes;
-use crate::model::{self, Job, Labels, Problem};
+use crate::model::limits::MAX_RESOURCE_AMOUNT;
+use crate::model::{self, GpuRequest, Hold, ImportedRules, Job, Labels, Problem, Spacing};
+
+/// Its values are usually the nodes themselves.
+const HOSTNAME: &str = "kubernetes.io/hostname";
 
 /// Collects nodes and pods, in any order.
 #[derive(Debug, Default)]
@@ -26,49 +31,43 @@ pub struct Import {
     /// One for each job.
     extras: Vec<Extra>,
     wishes: FxHashSet<Arc<Wishes>>,
+    identities: FxHashSet<Arc<Identity>>,
+    pod_rules: FxHashSet<Arc<PodRules>>,
+    /// Each one's labels.
+    namespaces: FxHashMap<String, Labels>,
     /// The size that each gang states.
     gang_sizes: HashMap<String, u32>,
     pub(super) notes: Notes,
-}
-
-/// What a node has besides its model.
-#[derive(Debug, Default)]
-struct Host {
-    taints: Vec<Taint>,
-    inventory: Option<Vec<Card>>,
-    pod_limit: Option<u64>,
-    pods: u64,
 }
 
 #[derive(Debug)]
 struct Extra {
     /// Of a pod that waits, could move or holds GPUs.
     wishes: Option<Arc<Wishes>>,
+    identity: Arc<Identity>,
+    pod_rules: Arc<PodRules>,
     /// The node's name, for a bound pod.
     bound: Option<Box<(String, Claim)>>,
+    /// Where its resource is shared anywhere, the replicas of each device in the pool that it uses.
+    replicas: Option<u32>,
 }
 
-/// Where a pod may go. The pods of one controller share it.
-#[derive(Debug, PartialEq, Eq, Hash)]
-struct Wishes {
-    selector: Labels,
-    affinity: Option<NodeSelector>,
-    tolerations: Vec<Toleration>,
-    gates: Vec<String>,
-    devices: Option<Devices>,
-    needs_hami: bool,
+/// The one copy of a value.
+fn shared<T: Eq + Hash>(known: &mut FxHashSet<Arc<T>>, value: T) -> Arc<T> {
+    known.get(&value).cloned().unwrap_or_else(|| {
+        let value = Arc::new(value);
+        known.insert(value.clone());
+        value
+    })
 }
 
 impl Import {
     pub fn add_node(&mut self, node: &Node) {
-        node.caveats().for_each(|caveat| self.notes.add("node", caveat, &node.metadata.name));
-        self.nodes.push(node.to_model());
-        self.hosts.push(Host {
-            taints: node.spec.taints.iter().filter(|taint| !taint.closes_node()).cloned().collect(),
-            inventory: node.inventory(),
-            pod_limit: node.pod_limit(),
-            pods: 0,
-        });
+        let pools = node.pools();
+        node.caveats(&pools).for_each(|caveat| self.notes.add("node", caveat, &node.metadata.name));
+        self.nodes.push(node.to_full_model(&pools));
+        let taints = node.spec.taints.iter().filter(|taint| !taint.closes_node()).cloned().collect();
+        self.hosts.push(Host { taints, inventory: node.inventory(), pools });
     }
 
     /// Adds a pod that waits or is bound, and skips any other.
@@ -78,6 +77,10 @@ impl Import {
         } else if !pod.is_finished() && !pod.spec.node_name.is_empty() {
             self.add(pod, Some((pod.spec.node_name.clone(), Claim::of(pod))));
         }
+    }
+
+    pub(super) fn add_namespace(&mut self, metadata: Metadata) {
+        self.namespaces.insert(metadata.name, metadata.labels);
     }
 
     /// The problem, with the nodes and the waiting jobs in the order in which they came.
@@ -92,14 +95,15 @@ impl Import {
         self.nodes.extend(nodes);
     }
 
-    /// The nodes and the pods so far.
+    /// The nodes so far, and the pods with the namespaces.
     pub(super) fn counts(&self) -> (usize, usize) {
-        (self.nodes.len(), self.jobs.len())
+        (self.nodes.len(), self.jobs.len() + self.namespaces.len())
     }
 
     pub(in crate::formats) fn into_lists(mut self) -> Imported {
+        self.count_devices_and_pods();
         let further_parts = self.seat_bound_pods();
-        self.derive_selectors();
+        self.derive_rules();
         let mut extras = self.extras.into_iter();
         self.jobs.retain(|job| job.running.is_some() == extras.next().is_some_and(|extra| extra.bound.is_some()));
         settle_gangs(&mut self.jobs, &self.gang_sizes);
@@ -109,6 +113,12 @@ impl Import {
 
     fn add(&mut self, pod: &Pod, bound: Option<(String, Claim)>) {
         let mut job = pod.to_job();
+        if job.gpus.count == 0 {
+            job.gpus = GpuRequest::whole(pod.device_request().map_or(0, |request| request.1));
+        }
+        if let Some(resources) = Some(pod.other_resources()).filter(|resources| !resources.is_empty()) {
+            job.terms_mut().resources = resources;
+        }
         let unmodelled = if bound.is_some() { Vec::from_iter(pod.unmodelled_holdings()) } else { pod.unmodelled() };
         for feature in unmodelled {
             self.notes.add("pod", &format!("with {feature}, which swarmfit does not model"), &job.name);
@@ -125,23 +135,42 @@ impl Import {
         if movable {
             job.terms_mut().movable = true;
         }
-        let wishes = (bound.is_none() || movable || job.gpus.count > 0).then(|| self.wishes_of(pod, &job));
+        let (may_be_placed, is_terminating) = (bound.is_none() || movable, pod.metadata.deletion_timestamp.is_some());
+        let identity =
+            Identity { namespace: pod.namespace().into(), labels: pod.metadata.labels.clone(), is_terminating };
+        self.extras.push(Extra {
+            wishes: (may_be_placed || job.gpus.count > 0).then(|| shared(&mut self.wishes, Wishes::of(pod))),
+            identity: shared(&mut self.identities, identity),
+            pod_rules: shared(&mut self.pod_rules, PodRules::of(pod, may_be_placed)),
+            bound: bound.map(Box::new),
+            replicas: None,
+        });
         self.jobs.push(job);
-        self.extras.push(Extra { wishes, bound: bound.map(Box::new) });
     }
 
-    fn wishes_of(&mut self, pod: &Pod, job: &Job) -> Arc<Wishes> {
-        let wishes = Wishes {
-            selector: pod.spec.node_selector.clone(),
-            affinity: pod.spec.affinity.node_affinity.required.clone(),
-            tolerations: pod.spec.tolerations.clone(),
-            gates: pod.spec.scheduling_gates.iter().map(|gate| gate.name.clone()).collect(),
-            devices: (job.gpus.count > 0).then(|| pod.devices()),
-            needs_hami: pod.needs_hami(),
-        };
-        let shared = self.wishes.get(&wishes).cloned().unwrap_or_else(|| Arc::new(wishes));
-        self.wishes.insert(shared.clone());
-        shared
+    /// Makes countable resources of the pods on a node, of replicas, and of any device that is some pod's second kind.
+    fn count_devices_and_pods(&mut self) {
+        let second_kinds =
+            self.jobs.iter().flat_map(|job| job.terms().resources.keys()).filter(|name| pools::is_device(name));
+        let second_kinds: BTreeSet<String> = second_kinds.cloned().collect();
+        let has_pod_limits = self.nodes.iter().any(|node| node.resources.contains_key(PODS));
+        for (node, host) in self.nodes.iter_mut().zip(&self.hosts) {
+            let counted = host.pools.iter().filter(|pool| pool.replicas > 1 || second_kinds.contains(&pool.resource));
+            node.resources.extend(counted.map(|pool| (pool.resource.clone(), pool.allocatable.into())));
+            has_pod_limits.then(|| node.resources.entry(PODS.into()).or_insert(MAX_RESOURCE_AMOUNT));
+        }
+        let pods = self.jobs.iter_mut().zip(&mut self.extras).map(|(job, Extra { wishes, bound, replicas, .. })| {
+            has_pod_limits.then(|| job.terms_mut().resources.insert(PODS.into(), 1));
+            let wishes = wishes.as_deref();
+            if let Some((resource, _)) =
+                wishes.and_then(|own| own.devices.as_ref()).filter(|own| second_kinds.contains(&own.0))
+            {
+                let count = job.gpus.count.into();
+                job.terms_mut().resources.insert(resource.clone(), count);
+            }
+            replicas::Taker { job, wishes, bound: bound.as_deref_mut(), replicas }
+        });
+        replicas::share_out(&self.nodes, &self.hosts, pods.collect(), &mut self.notes);
     }
 
     fn seat_bound_pods(&mut self) -> Vec<Job> {
@@ -155,8 +184,7 @@ impl Import {
             }
         }
         let mut further_parts = Vec::new();
-        for ((node, host), pods) in self.nodes.iter_mut().zip(&mut self.hosts).zip(tenants) {
-            host.pods = pods.len() as u64;
+        for ((node, host), pods) in self.nodes.iter_mut().zip(&self.hosts).zip(tenants) {
             let seated = tenants::seat(node, pods);
             for (device, card) in node.devices.iter_mut().zip(host.inventory.iter().flatten()) {
                 device.cordoned |= seated.sharers.get(&card.id).is_some_and(|&sharers| sharers >= card.count);
@@ -169,62 +197,69 @@ impl Import {
         further_parts
     }
 
-    fn derive_selectors(&mut self) {
-        let devices = self.nodes.iter().flat_map(|node| &node.devices);
-        let models: BTreeSet<&str> = devices.map(|device| device.model.as_str()).collect();
-        let taints: BTreeSet<&Taint> = self.hosts.iter().flat_map(|host| &host.taints).collect();
-        let mut derived = Derived::new(&self.nodes);
-        let mut known: FxHashMap<*const Wishes, (Labels, Vec<String>)> = FxHashMap::default();
-        for (job, extra) in self.jobs.iter_mut().zip(&self.extras) {
-            let Some(wishes) = &extra.wishes else { continue };
-            let found = known.entry(Arc::as_ptr(wishes)).or_insert_with(|| {
-                (wishes.selector(&self.nodes, &self.hosts, &taints, &mut derived), wishes.models(&models))
+    fn derive_rules(&mut self) {
+        let models = &self.nodes.iter().flat_map(|node| &node.devices).map(|device| device.model.as_str()).collect();
+        let site = Site {
+            nodes: &self.nodes,
+            hosts: &self.hosts,
+            taints: &self.hosts.iter().flat_map(|host| &host.taints).collect(),
+            models,
+        };
+        let (mut derived, index) =
+            (Derived::new(&self.nodes), GroupIndex::new(self.pod_rules.iter().flat_map(|own| own.groups())));
+        mark_free_pod_slots(site, &self.jobs, &mut derived);
+        let hostnames: FxHashSet<&String> = self.nodes.iter().filter_map(|node| node.labels.get(HOSTNAME)).collect();
+        let (mut groups_of, mut of_nodes, mut known) =
+            (FxHashMap::default(), FxHashMap::default(), FxHashMap::default());
+        for (job, Extra { wishes, identity, pod_rules, replicas, .. }) in self.jobs.iter_mut().zip(&self.extras) {
+            let own_nodes = (wishes.as_ref().map(Arc::as_ptr), *replicas);
+            let (rules, models): &(ImportedRules, Vec<String>) = of_nodes.entry(own_nodes).or_insert_with(|| {
+                wishes
+                    .as_ref()
+                    .map(|wishes| replicas::rules_and_models(wishes, *replicas, site, &mut derived))
+                    .unwrap_or_default()
             });
-            (job.selector, job.models) = found.clone();
+            let groups =
+                groups_of.entry(Arc::as_ptr(identity)).or_insert_with(|| index.groups_of(identity, &self.namespaces));
+            let rules = known.entry((own_nodes, Arc::as_ptr(pod_rules), groups.clone())).or_insert_with(|| {
+                let mut rules = ImportedRules { groups: groups.clone(), ..rules.clone() };
+                pod_rules.translate(
+                    (&mut rules.groups, &mut rules.peer_rules, &mut rules.preferences),
+                    |group, key, scope| Spacing {
+                        group,
+                        key: (key != HOSTNAME || hostnames.len() < site.nodes.len()).then(|| key.into()),
+                        scope: scope
+                            .zip(wishes.as_ref())
+                            .and_then(|(scope, wishes)| wishes.scope(scope, site, &mut derived))
+                            .map(Arc::new),
+                    },
+                );
+                (rules != ImportedRules::default() || job.terms().resources.contains_key(PODS)).then(|| Arc::new(rules))
+            });
+            (job.selector, job.models) =
+                (wishes.as_ref().map(|own| own.selector.clone()).unwrap_or_default(), models.clone());
+            rules.iter().for_each(|rules| job.terms_mut().imported = Some(rules.clone()));
+            if self.namespaces.is_empty() && pod_rules.needs_namespaces() {
+                self.notes.add(
+                    "pod",
+                    "that select namespaces by their labels, which are known only if the export has `namespaces`",
+                    &job.name,
+                );
+            }
         }
-        derived.into_labels().attach(&mut self.nodes);
+        derived.into_holders().attach(&mut self.nodes);
     }
 }
 
-impl Wishes {
-    fn selector(
-        &self,
-        nodes: &[model::Node],
-        hosts: &[Host],
-        taints: &BTreeSet<&Taint>,
-        derived: &mut Derived,
-    ) -> Labels {
-        let (mut selector, for_gpus) = (self.selector.clone(), self.devices.is_some());
-        if let Some(affinity) = &self.affinity {
-            let meets = |node: usize| affinity.matches(&nodes[node].name, &nodes[node].labels);
-            selector.extend(derived.rule(&format!("affinity({affinity})"), "met", false, meets));
-        }
-        let barring: Vec<String> =
-            taints.iter().filter(|taint| taint.bars(&self.tolerations)).map(ToString::to_string).collect();
-        if !barring.is_empty() {
-            let is_clear = |node: usize| !hosts[node].taints.iter().any(|taint| taint.bars(&self.tolerations));
-            selector.extend(derived.rule(&format!("taint({})", barring.join(", ")), "absent", for_gpus, is_clear));
-        }
-        if self.needs_hami {
-            selector
-                .extend(derived.rule("hami-device-plugin", "present", true, |node| hosts[node].inventory.is_some()));
-        }
-        let has_room = |node: usize| hosts[node].pod_limit.is_none_or(|limit| hosts[node].pods < limit);
-        selector.extend(derived.rule("pod-limit", "not-reached", for_gpus, has_room));
-        selector.extend(self.gates.iter().map(|gate| derived::unmet(&format!("scheduling-gate({gate})"), "lifted")));
-        selector
-    }
-
-    /// Empty if every model will do.
-    fn models(&self, present: &BTreeSet<&str>) -> Vec<String> {
-        let Some(devices) = &self.devices else { return Vec::new() };
-        let accepted: Vec<String> =
-            present.iter().filter(|model| devices.accepts(model)).map(|&model| model.into()).collect();
-        match accepted.len() {
-            count if count == present.len() => Vec::new(),
-            0 => vec![devices.name().to_owned()],
-            _ => accepted,
-        }
+/// No pod needs these, but a selector may name them.
+fn mark_free_pod_slots(site: Site<'_>, jobs: &[Job], derived: &mut Derived) {
+    let mut pods: FxHashMap<&String, u64> = FxHashMap::default();
+    jobs.iter().flat_map(|job| &job.running).for_each(|running| *pods.entry(&running.node).or_default() += 1);
+    let has_room = |at: usize| {
+        site.nodes[at].resources.get(PODS).is_none_or(|limit| pods.get(&site.nodes[at].name).unwrap_or(&0) < limit)
+    };
+    for for_gpus in [false, true] {
+        derived.require(requirement("pod_limit", ("pod-limit", "not-reached"), String::new()), for_gpus, has_room);
     }
 }
 
@@ -242,8 +277,8 @@ fn settle_gangs(jobs: &mut [Job], sizes: &HashMap<String, u32>) {
         let preemptible = members.iter().all(|job| job.terms().preemptible);
         for job in members {
             if present < size && job.running.is_none() {
-                job.selector
-                    .extend([derived::unmet(&format!("gang({name} has {present} of {size} pods)"), "complete")]);
+                let message = format!("its gang {name} has only {present} of its {size} pods");
+                job.imported_mut().hold.get_or_insert(Hold { rule: "gang_size", message });
             }
             let terms = job.terms_mut();
             (terms.priority, terms.preemptible) = (priority, preemptible);

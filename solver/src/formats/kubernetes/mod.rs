@@ -8,16 +8,21 @@ mod hami;
 mod hardware;
 mod import;
 mod objects;
+mod pod_rules;
+mod pools;
 mod quantity;
+mod replicas;
 mod requests;
 mod stream;
 mod tenants;
 #[cfg(test)]
 mod tests;
+mod wishes;
 
 pub use hami::ContainerGpus;
 pub use import::Import;
 pub use objects::{Gate, Metadata, Node, NodeSpec, NodeStatus, Owner, Pod, PodSpec, PodStatus, Time};
+pub(super) use quantity::Quantity;
 pub use requests::Gang;
 pub(super) use stream::is_json_of_objects;
 
@@ -32,6 +37,8 @@ pub const HAMI_INVENTORY: &str = "hami.io/node-nvidia-register";
 /// The annotation in which HAMi records what a pod was given.
 pub const HAMI_ALLOCATED: &str = "hami.io/vgpu-devices-allocated";
 
+/// The resource that counts a node's pods.
+pub(super) const PODS: &str = "pods";
 const GPU: &str = "nvidia.com/gpu";
 const NVIDIA_PREFIX: &str = "nvidia.com/";
 /// How the model of a MIG slice begins. With [`NVIDIA_PREFIX`] before it, the model is the slice's resource.

@@ -5,6 +5,7 @@ use std::fmt;
 use serde::de::{Error, IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
+use super::constraints::LabelSelector;
 use super::constraints::{NodeAffinity, Taint, Toleration};
 use super::quantity::{Resources, or_default};
 use crate::model::Labels;
@@ -92,6 +93,7 @@ pub struct PodSpec {
     pub scheduling_gates: Vec<Gate>,
     pub priority: i32,
     pub preemption_policy: String,
+    pub host_network: bool,
     #[serde(deserialize_with = "or_default")]
     pub containers: Vec<Container>,
     pub init_containers: Vec<Container>,
@@ -153,6 +155,10 @@ pub struct Requirements {
 #[serde(default, rename_all = "camelCase")]
 pub struct Port {
     pub host_port: i32,
+    pub container_port: i32,
+    #[serde(rename = "hostIP")]
+    pub host_ip: String,
+    pub protocol: String,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
@@ -167,13 +173,42 @@ pub struct Affinity {
 #[serde(default)]
 pub struct PodAffinity {
     #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
-    pub required: Vec<Present>,
+    pub required: Vec<PodTerm>,
+    #[serde(rename = "preferredDuringSchedulingIgnoredDuringExecution")]
+    pub preferred: Vec<WeightedPodTerm>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct WeightedPodTerm {
+    pub weight: u32,
+    pub pod_affinity_term: PodTerm,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PodTerm {
+    pub topology_key: String,
+    /// With none, it matches no pod.
+    pub label_selector: Option<LabelSelector>,
+    pub match_label_keys: Vec<String>,
+    pub mismatch_label_keys: Vec<String>,
+    #[serde(deserialize_with = "or_default")]
+    pub namespaces: Vec<String>,
+    pub namespace_selector: Option<LabelSelector>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Spread {
     pub when_unsatisfiable: String,
+    pub topology_key: String,
+    pub max_skew: u32,
+    pub min_domains: Option<u32>,
+    pub label_selector: Option<LabelSelector>,
+    pub match_label_keys: Vec<String>,
+    pub node_affinity_policy: String,
+    pub node_taints_policy: String,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]

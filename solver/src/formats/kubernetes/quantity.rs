@@ -6,6 +6,7 @@ use std::fmt;
 use serde::de::{Error, Visitor};
 use serde::{Deserialize, Deserializer};
 
+use crate::model::limits::MAX_RESOURCE_AMOUNT;
 use crate::model::quoted;
 
 const MILLI_BYTES_PER_MIB: u64 = 1000 << 20;
@@ -47,6 +48,11 @@ impl Quantity {
     /// Whole units, rounded up, and no more than `most`.
     pub fn units(self, most: u32) -> u32 {
         at_most(self.milli.div_ceil(1000), most)
+    }
+
+    /// The same for another countable resource.
+    pub fn count(self) -> u64 {
+        self.milli.div_ceil(1000).min(MAX_RESOURCE_AMOUNT)
     }
 
     pub fn mib_up(self, most: u32) -> u32 {

@@ -4,8 +4,11 @@ use std::collections::BTreeSet;
 
 use super::hami::{self, ContainerGpus, ModelFilter};
 use super::objects::{Container, Pod, Requirements};
+use super::pools;
 use super::quantity::{Quantity, at_most};
 use super::{GANG, GANG_SIZE, GPU, MIG_PREFIX, mig_model};
+use crate::model;
+use crate::model::limits::MAX_AMOUNTS;
 use crate::model::limits::{MAX_CPU_MILLI, MAX_GPUS_PER_JOB, MAX_MEMORY_MIB, MAX_TIME_MS};
 use crate::model::{GpuRequest, Job, Terms, WHOLE_GPU_MILLI};
 
@@ -36,13 +39,18 @@ pub struct Gang {
 pub(super) enum Devices {
     Gpus(ModelFilter),
     Slices(String),
+    /// Those of this resource.
+    OtherMaker(&'static str),
 }
 
 impl Devices {
     pub fn accepts(&self, model: &str) -> bool {
         match self {
-            Self::Gpus(filter) => !model.starts_with(MIG_PREFIX) && filter.accepts(model),
+            Self::Gpus(filter) => {
+                !model.starts_with(MIG_PREFIX) && pools::other_maker(model).is_none() && filter.accepts(model)
+            }
             Self::Slices(profile) => model == profile,
+            Self::OtherMaker(resource) => pools::other_maker(model) == Some(resource),
         }
     }
 
@@ -51,6 +59,7 @@ impl Devices {
         match self {
             Self::Gpus(filter) => filter.admitted().unwrap_or(GPU),
             Self::Slices(profile) => profile,
+            Self::OtherMaker(resource) => resource,
         }
     }
 }
@@ -63,7 +72,7 @@ impl Requirements {
 }
 
 impl Container {
-    fn is_sidecar(&self) -> bool {
+    pub(super) fn is_sidecar(&self) -> bool {
         self.restart_policy == "Always"
     }
 }
@@ -128,13 +137,9 @@ impl Pod {
     pub fn unmodelled(&self) -> Vec<String> {
         let spec = &self.spec;
         let claims_volume = spec.volumes.iter().any(|v| v.persistent_volume_claim.is_some() || v.ephemeral.is_some());
-        let must_spread = spec.topology_spread_constraints.iter().any(|s| s.when_unsatisfiable != "ScheduleAnyway");
+
         let asked: Vec<GpuRequest> = self.asking_containers().map(|gpus| GpuRequest { count: 1, ..gpus }).collect();
         let features = [
-            (!spec.affinity.pod_affinity.required.is_empty(), "pod affinity"),
-            (!spec.affinity.pod_anti_affinity.required.is_empty(), "pod anti-affinity"),
-            (must_spread, "topology spread"),
-            (self.containers().flat_map(|container| &container.ports).any(|port| port.host_port > 0), "host ports"),
             (claims_volume, "persistent volumes"),
             (asked.iter().any(|gpus| *gpus != asked[0]), "unequal parts of GPUs (each counts as the largest)"),
         ];
@@ -144,27 +149,55 @@ impl Pod {
 
     /// The part of that which it keeps from others while it runs.
     pub(super) fn unmodelled_holdings(&self) -> BTreeSet<String> {
-        let counted = match self.devices() {
-            Devices::Gpus(_) => None,
-            Devices::Slices(profile) => Some(profile),
-        };
-        let is_modelled = |resource: &str| {
-            ["cpu", "memory", GPU].contains(&resource)
-                || hami::RESOURCES.contains(&resource)
-                || (counted.is_some() && mig_model(resource) == counted.as_deref())
-        };
-        let resources = self.resources().filter(|name| !is_modelled(name)).map(|name| format!("the resource {name}"));
         let annotated = UNMODELLED_ANNOTATIONS.iter().filter(|(key, _)| self.metadata.annotations.contains_key(*key));
         let claims = (!self.spec.resource_claims.is_empty()).then_some("DRA claims");
-        annotated.map(|(_, feature)| *feature).chain(claims).map(str::to_owned).chain(resources).collect()
+        annotated.map(|(_, feature)| *feature).chain(claims).map(str::to_owned).collect()
     }
 
-    /// Whether a controller would replace it, on any node that its job accepts.
+    /// The resource that its GPUs are of, and how many of that it asks for.
+    pub(super) fn device_request(&self) -> Option<(&str, u32)> {
+        if let count @ 1.. = self.whole_gpu_count() {
+            return Some((GPU, count));
+        }
+        let slices = self.resources().find(|resource| mig_model(resource).is_some());
+        let resource = slices.or_else(|| self.resources().find(|resource| pools::is_device(resource)))?;
+        Some((resource, self.peak_of(resource).units(MAX_GPUS_PER_JOB)))
+    }
+
+    /// The devices of that resource that it accepts.
+    pub(super) fn accepted_devices(&self) -> Devices {
+        self.device_request()
+            .and_then(|(resource, _)| pools::other_maker(resource))
+            .map_or_else(|| self.devices(), Devices::OtherMaker)
+    }
+
+    /// All else that it asks for, a second kind of device included.
+    pub(super) fn other_resources(&self) -> model::Resources {
+        let own = self.device_request().map(|request| request.0);
+        let names = self.resources().chain(self.spec.overhead.names()).chain(self.spec.resources.requests.names());
+        let others = names.filter(|&name| {
+            !["cpu", "memory"].contains(&name) && Some(name) != own && !hami::RESOURCES.contains(&name)
+        });
+        let mut all: model::Resources = others.map(|name| (name.into(), self.host_request(name).count())).collect();
+        while all.len() > MAX_AMOUNTS - 2 {
+            all.pop_last();
+        }
+        all
+    }
+
+    fn peak_of(&self, resource: &str) -> Quantity {
+        self.peak(|container| container.resources.request(resource).unwrap_or_default())
+    }
+
+    /// Whether a controller would replace it, on any node that its job accepts. Where one with an affinity or a spread
+    /// would go depends on the moment.
     pub(super) fn is_replaceable(&self) -> bool {
         self.metadata.owner_references.iter().any(|owner| REPLACING_OWNERS.contains(&owner.kind.as_str()))
             && self.metadata.deletion_timestamp.is_none()
             && self.gang().is_none()
             && self.unmodelled().is_empty()
+            && self.spec.affinity.pod_affinity.required.is_empty()
+            && self.spec.topology_spread_constraints.iter().all(|spread| spread.when_unsatisfiable == "ScheduleAnyway")
     }
 
     pub(super) fn devices(&self) -> Devices {
@@ -175,7 +208,7 @@ impl Pod {
         )
     }
 
-    fn namespace(&self) -> &str {
+    pub(super) fn namespace(&self) -> &str {
         if self.metadata.namespace.is_empty() { "default" } else { &self.metadata.namespace }
     }
 
@@ -214,12 +247,11 @@ impl Pod {
             return GpuRequest { count: self.whole_gpu_count(), ..covering };
         }
         let slices = self.resources().find(|resource| mig_model(resource).is_some());
-        let count =
-            slices.map(|resource| self.peak(|container| container.resources.request(resource).unwrap_or_default()));
+        let count = slices.map(|resource| self.peak_of(resource));
         GpuRequest::whole(count.unwrap_or_default().units(MAX_GPUS_PER_JOB))
     }
 
-    /// CPU or memory: the pod's own request if it has one, or else its containers', and then the overhead.
+    /// Of all but its GPUs: the pod's own request if it has one, or else its containers', and then the overhead.
     fn host_request(&self, resource: &str) -> Quantity {
         let statuses = || self.status.container_statuses.iter().chain(&self.status.init_container_statuses);
         let of_containers = self.peak(|container| {

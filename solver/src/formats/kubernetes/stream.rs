@@ -31,6 +31,11 @@ struct Kind {
     kind: Option<String>,
 }
 
+#[derive(Deserialize)]
+struct Named {
+    metadata: super::Metadata,
+}
+
 impl Import {
     /// Reads lists and single objects, one after another, and keeps the nodes, the pods or both.
     pub(in crate::formats) fn read(&mut self, file: Opened, take: Take) -> Result<()> {
@@ -97,6 +102,7 @@ impl Import {
                 pod if pod.metadata.name.is_empty() => return refuse(nameless()),
                 pod => self.add_pod(&pod),
             },
+            ("Namespace", _) => self.add_namespace(parse::<Named>(raw, line)?.metadata),
             ("", _) => {
                 return refuse(InputError::new(
                     "missing_value",

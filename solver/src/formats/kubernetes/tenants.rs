@@ -16,6 +16,8 @@ pub(super) struct Claim {
     grants: Vec<Grant>,
     /// Where a scheduler meant it to go.
     pub indices: Vec<u32>,
+    /// The model of its pool, on a node that shares any, and whether the pool is shared.
+    pub pool: Option<(String, bool)>,
 }
 
 impl Claim {
@@ -23,10 +25,15 @@ impl Claim {
         let annotation = |key: &str| pod.metadata.annotations.get(key);
         let indices = |text: &String| text.split(',').map(|index| index.trim().parse().ok()).collect();
         Self {
-            devices: pod.devices(),
+            devices: pod.accepted_devices(),
+            pool: None,
             grants: annotation(HAMI_ALLOCATED).and_then(|text| hami::grants(text)).unwrap_or_default(),
             indices: annotation(GPU_INDICES).and_then(indices).unwrap_or_default(),
         }
+    }
+
+    fn accepts(&self, device: &model::Device) -> bool {
+        self.pool.as_ref().map_or_else(|| self.devices.accepts(&device.model), |pool| pool.0 == device.model)
     }
 
     /// The GPUs that HAMi gave it, grouped by what it holds of each. `None` if the node lacks one of them.
@@ -92,7 +99,7 @@ pub(super) fn seat(node: &model::Node, mut pods: Vec<(&mut Job, &Claim)>) -> Sea
         false
     });
     pods.retain_mut(|(job, claim)| {
-        let honoured = seats.are_free(job.gpus, &claim.indices, |device| claim.devices.accepts(&device.model));
+        let honoured = seats.are_free(job.gpus, &claim.indices, |device| claim.accepts(device));
         if honoured {
             seats.take(job.gpus, &claim.indices);
             job.running = Some(Running::new(node.name.as_str(), claim.indices.clone()));
@@ -100,7 +107,7 @@ pub(super) fn seat(node: &model::Node, mut pods: Vec<(&mut Job, &Claim)>) -> Sea
         !honoured
     });
     for (job, claim) in pods {
-        if !seats.seat(job, |device| claim.devices.accepts(&device.model)) {
+        if !seats.seat_as(job, claim.pool.as_ref().is_some_and(|pool| pool.1), |device| claim.accepts(device)) {
             seated.cut_short.push(job.name.clone());
         }
     }

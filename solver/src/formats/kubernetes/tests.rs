@@ -194,8 +194,13 @@ fn a_reason_names_the_taint_affinity_gate_or_gang() {
         pod("gated", json!({"schedulingGates": [{"name": "quota"}]})),
         member,
     ];
-    let expected =
-        ["gpu", "taint(team=vision:NoSchedule)", "affinity(zone In [b])", "scheduling-gate(quota)", "ml/g has 1 of 2"];
+    let expected = [
+        "gpu",
+        "free of the taint team=vision:NoSchedule",
+        "affinity, zone In [b]",
+        "gate quota",
+        "ml/g has only 1 of its 2",
+    ];
     for (answer, expected) in answers(&nodes, &pods).iter().zip(expected) {
         assert!(answer.contains(expected), "{answer}");
     }
@@ -219,14 +224,7 @@ fn what_is_not_modelled_is_named() {
         "topologySpreadConstraints": [{"whenUnsatisfiable": "DoNotSchedule"}],
         "volumes": [{"persistentVolumeClaim": {"claimName": "data"}}],
     });
-    let expected = [
-        "DRA claims",
-        "the resource amd.com/gpu",
-        "pod anti-affinity",
-        "topology spread",
-        "host ports",
-        "persistent volumes",
-    ];
+    let expected = ["DRA claims", "persistent volumes"];
     assert_eq!(pod("p", spec.clone()).unmodelled(), expected);
     assert_eq!(import(&[], &[pod("p", spec)]).1.len(), expected.len());
 }

@@ -1,10 +1,12 @@
 //! Nodes, jobs and teams, from the tables that their readers use.
 
+use super::shapes::count;
 use super::shapes::*;
 use crate::formats::field::{Field, Schema};
 use crate::formats::jobs::{HISTORY, JOBS, TRACE_FIELDS};
 use crate::formats::nodes::{DEVICES, NODES};
 use crate::formats::teams::TEAMS;
+use crate::model::limits::MAX_AMOUNTS;
 use crate::model::limits::*;
 use crate::model::{Pipeline, WHOLE_GPU_MILLI};
 
@@ -93,6 +95,18 @@ fn meaning(field: Field) -> Option<(&'static str, Shape)> {
         Field::MaxSlowdown => ("The most that its neighbours may slow it, such as 1.2.", amount(MAX_SLOWDOWN_MILLI)),
         Field::Pipeline => ("How its data loading keeps up with its GPU, from `swarmfit starvation fit`.", pipeline()),
         Field::MaxCpu => ("The most cores that a job with a `pipeline` may be granted.", amount(MAX_CPU_MILLI)),
+        Field::Resources => {
+            ("Other countable things that a node has or a worker needs, such as `rdma/hca`.", map(count(), MAX_AMOUNTS))
+        }
+        Field::MaxPer => {
+            ("The most workers of its group on one `node`, or under one value of a label.", map(workers(), MAX_AMOUNTS))
+        }
+        Field::Group => ("Whose workers `max_per` counts together; by default its gang, or else itself.", text()),
+        Field::Prefer => ("Labels that its node should carry.", labels()),
+        Field::MinRuntime => ("How long after its start it is safe from evictions and moves.", duration()),
+        Field::Parent => ("The team that it is part of.", text()),
+        Field::ModelQuotas => ("The GPUs of each model that it is sure of.", map(team_gpus(), MAX_AMOUNTS)),
+        Field::ModelLimits => ("The GPUs of each model that it never exceeds.", map(team_gpus(), MAX_AMOUNTS)),
         Field::Weight => ("Its part of the cluster relative to other teams; 1 by default.", amount(MAX_WEIGHT_MILLI)),
         Field::QuotaGpus => ("The GPUs that it is sure of.", team_gpus()),
         Field::LimitGpus => ("The GPUs that it never exceeds.", team_gpus()),

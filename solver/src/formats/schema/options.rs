@@ -4,6 +4,7 @@ use super::shapes::*;
 use crate::backend::Backend;
 use crate::formats::option_set::{RUN_TIMES, option_names};
 use crate::model::limits::*;
+use crate::model::limits::{MAX_LEVELS, MAX_PREFERENCE_WEIGHT_MILLI};
 use crate::query::{MAX_K, Mode};
 use crate::simulate::Discipline;
 
@@ -39,6 +40,19 @@ pub fn option(name: &'static str) -> Member {
         "fragmentation_weight" => ("The mean completion time that one GPU of fragmentation is worth.", duration()),
         "preempt" => ("Allows evictions: of lower priorities, and of what a team has borrowed.", flag()),
         "preempt_equal" => ("Allows those, and also evictions among equal priorities.", flag()),
+        "preempt_fair" => ("Allows those, and lets a team under its weighted share evict from one over it.", flag()),
+        "topology" => (
+            "Labels from the widest domain to the narrowest. A gang spans the fewest that it can.",
+            list(text(), Some(MAX_LEVELS)),
+        ),
+        "preference_weight" => (
+            "The GPUs of packing that it is worth to meet a job's preferences; 10 by default.",
+            amount(MAX_PREFERENCE_WEIGHT_MILLI),
+        ),
+        "usage_half_life" => ("Past use counts against a team's share, and fades by half in this time.", duration()),
+        "past_use" => {
+            ("Each team's faded mean of GPUs held, apart from the jobs that run now.", map(amount(u32::MAX), MAX_TEAMS))
+        }
         "cooldown" => ("How long a node is spared after an eviction.", duration()),
         "patience" => ("A job that has waited this long goes first, and reserves room.", duration()),
         "checkpoint" => ("The time between a job's checkpoints.", duration()),

@@ -5,6 +5,7 @@ use utoipa::openapi::schema::{
 };
 use utoipa::openapi::{Ref, RefOr};
 
+use crate::model::limits::MAX_RESOURCE_AMOUNT;
 use crate::model::limits::{MAX_TEXT_BYTES, MAX_TIME_MS};
 
 pub type Shape = RefOr<Schema>;
@@ -53,6 +54,10 @@ pub fn amount(most_milli: u32) -> Shape {
 
 pub fn memory(most_mib: u32) -> Shape {
     quantity(0, most_mib.into(), &["16Gi"])
+}
+
+pub fn count() -> Shape {
+    quantity(0, MAX_RESOURCE_AMOUNT as i64, &["16Gi"])
 }
 
 pub fn time() -> Shape {

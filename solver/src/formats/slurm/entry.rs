@@ -7,6 +7,8 @@ use super::records::Record;
 use crate::Result;
 use crate::formats::import::Owner;
 use crate::formats::notes::Notes;
+use crate::model;
+use crate::model::limits::MAX_RESOURCE_AMOUNT;
 use crate::model::limits::{MAX_CPU_MILLI, MAX_GPUS_PER_JOB, MAX_MEMORY_MIB, MAX_NODES};
 
 const RUNNING: [&str; 4] = ["RUNNING", "R", "CONFIGURING", "CF"];
@@ -15,7 +17,6 @@ const WAITING: [&str; 10] =
 /// Slurm's reasons that come down to a lack of nodes, which we judge for ourselves. Any other holds the job.
 const LACK_OF_ROOM: [&str; 7] =
     ["None", "Priority", "Resources", "ReqNodeNotAvail", "Reservation", "Nodes", "NodeDown"];
-const MODELLED: [&str; 7] = ["cpu", "mem", "node", "billing", "energy", "gpu", "shard"];
 
 #[derive(Debug)]
 pub(super) struct Id {
@@ -64,6 +65,8 @@ pub(super) struct Request {
     pub gpus: u32,
     pub shards: u32,
     pub models: Vec<String>,
+    /// Other generic resources: on each node, and over all.
+    others: [model::Resources; 2],
     pub is_exclusive: bool,
 }
 
@@ -224,8 +227,7 @@ impl Request {
         let for_gpus = |key| Ok::<_, crate::Error>(list(key)?.total("gpu").map(|each| each.saturating_mul(gpus)));
 
         let items = || [&per_node, &per_job, &per_task, &tres].into_iter().flat_map(|list| &list.0);
-        let mut others: Vec<&str> =
-            items().map(|item| item.name.as_str()).filter(|name| !MODELLED.contains(name)).collect();
+        let mut others: Vec<&str> = items().map(|item| item.name.as_str()).filter(|name| name.contains('/')).collect();
         others.sort_unstable();
         others.dedup();
         others.extend(record.text("TresPerSocket").map(|_| "GPUs per socket"));
@@ -243,7 +245,11 @@ impl Request {
         let range = record.text("NumNodes").and_then(|text| text.split_once('-'));
         let has_fixed_nodes = range.is_some_and(|(least, most)| least == most) || !per_node.0.is_empty();
         let exclusive = record.text("Exclusive").map(|scope| scope == "NODE");
+        let mut in_all = tres.others();
+        let of_tasks = per_task.others().into_iter().map(|(name, each)| (name, each.saturating_mul(tasks.into())));
+        gres::raise(&mut in_all, per_job.others().into_iter().chain(of_tasks));
         Ok(Self {
+            others: [per_node.others(), in_all],
             nodes,
             is_flexible: !has_fixed_nodes,
             cpus: cpus.min(MAX_CPU_MILLI / 1000),
@@ -254,6 +260,15 @@ impl Request {
             shards,
             models,
         })
+    }
+
+    pub fn others_on_each(&self, nodes: u32) -> model::Resources {
+        let [mut each, in_all] = self.others.clone();
+        gres::raise(
+            &mut each,
+            in_all.into_iter().map(|(name, all)| (name, all.div_ceil(nodes.into()).min(MAX_RESOURCE_AMOUNT))),
+        );
+        each
     }
 
     /// CPUs and memory on each of so many nodes. No memory stands for all of a node's.

@@ -2,8 +2,13 @@
 
 use super::hostlist;
 use crate::formats::trace::scaled;
+use crate::model;
 use crate::model::limits::MAX_GPUS_PER_NODE;
+use crate::model::limits::MAX_RESOURCE_AMOUNT;
 
+/// What has a field of its own, and what Slurm only measures.
+const NOT_OTHERS: [&str; 11] =
+    ["cpu", "mem", "node", "gpu", "shard", "billing", "energy", "vmem", "pages", "gpumem", "gpuutil"];
 const MIB: f64 = 1024.0 * 1024.0;
 
 /// One of `gpu:a100:2(IDX:0-1)`, `gres:gpu:2`, `gres/gpu:a100=2`, `shard:8(3/4,0/4)`, `mem=64G` and the like.
@@ -13,6 +18,8 @@ pub(super) struct Item {
     pub model: Option<String>,
     /// A count, or for `mem` MiB.
     pub amount: u32,
+    /// The same in full, for other resources. One that jobs do not use up has no end.
+    pub units: u64,
     /// The GPUs that it is on, if it says.
     pub indices: Option<Vec<u32>>,
 }
@@ -38,6 +45,22 @@ impl Resources {
         sum(false).max(sum(true))
     }
 
+    /// The generic resources other than GPUs, under their names and also as `name:type`.
+    pub fn others(&self) -> model::Resources {
+        let (mut plain, mut typed) = (model::Resources::new(), model::Resources::new());
+        for item in self.0.iter().filter(|item| item.is_other() && item.units > 0) {
+            let list = if item.model.is_some() { &mut typed } else { &mut plain };
+            for name in
+                [item.name.clone()].into_iter().chain(item.model.as_ref().map(|model| format!("{}:{model}", item.name)))
+            {
+                let sum = list.entry(name).or_default();
+                *sum = (*sum + item.units).min(MAX_RESOURCE_AMOUNT);
+            }
+        }
+        raise(&mut plain, typed);
+        plain
+    }
+
     /// The GPUs that the entries of this name are on. `None` unless each of them says.
     pub fn indices(&self, name: &str) -> Option<Vec<u32>> {
         let lists = self.named(name).filter(|item| item.amount > 0).map(|item| item.indices.clone());
@@ -48,7 +71,20 @@ impl Resources {
     }
 }
 
+/// Raises each amount to that of the other list.
+pub(super) fn raise(list: &mut model::Resources, other: impl IntoIterator<Item = (String, u64)>) {
+    for (name, amount) in other {
+        let own = list.entry(name).or_default();
+        *own = amount.max(*own);
+    }
+}
+
 impl Item {
+    /// Licences, burst buffers and file systems, whose names have a slash, are the cluster's and no node's.
+    fn is_other(&self) -> bool {
+        !NOT_OTHERS.contains(&self.name.as_str()) && !self.name.contains('/')
+    }
+
     fn parse(text: &str) -> Option<Self> {
         // A GPU with no type can be written `gpu:(null):2(IDX:0-1)`.
         let text = text.replace(":(null)", "");
@@ -61,12 +97,18 @@ impl Item {
         let mut words: Vec<&str> = text.split(':').filter(|word| *word != "no_consume").collect();
         let ends_in_amount = words.len() > 1 && words.last().is_some_and(|word| scaled(word, 1.0).is_some());
         let stated = stated.or_else(|| words.pop_if(|_| ends_in_amount)).unwrap_or("1");
-        let name = *words.first()?;
+        // MPS percentages divide a GPU as shards do.
+        let name = words.first().map(|&name| if name == "mps" { "shard" } else { name })?;
         let amount = if name == "mem" { scaled(stated, MIB)? / MIB } else { scaled(stated, 1.0)? };
         Some(Self {
             name: name.into(),
             model: words.get(1).map(|&model| model.into()),
             amount: amount.ceil() as u32,
+            units: if text.contains(":no_consume") {
+                MAX_RESOURCE_AMOUNT
+            } else {
+                (amount.ceil() as u64).min(MAX_RESOURCE_AMOUNT)
+            },
             indices: indices(detail),
         })
     }

@@ -57,11 +57,12 @@ pub(super) fn read(record: &Record<'_>, notes: &mut Notes) -> Result<(Node, Host
     let resources = record.parse("Gres", Resources::parse)?.unwrap_or_default();
 
     let mut node = Node::new(name, cpus.saturating_mul(1000), memory_mib).with_devices(devices(record, &resources)?);
+    node.resources = resources.others();
     node.cordoned = is(&CLOSED_STATES) || state.contains('*');
     let features = record.list(if record.has("AvailableFeatures") { "AvailableFeatures" } else { "Features" });
     let partitions = record.list("Partitions");
     node.labels.extend(partitions.iter().map(|name| partition_label(name)));
-    node.labels.extend(features.iter().map(|name| derived::unmet(&format!("feature({name})"), "present")));
+    node.labels.extend(features.iter().map(|name| derived::label(&format!("feature({name})"), "present")));
 
     let in_use = match record.parse("GresUsed", Resources::parse)? {
         Some(in_use) => in_use,

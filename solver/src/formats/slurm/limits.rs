@@ -1,14 +1,17 @@
 //! Which nodes a job may use: partitions, features, named nodes and reservations.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use super::host::Host;
 use super::records::Record;
 use super::{Site, hostlist, partition_label};
 use crate::Result;
-use crate::formats::derived::{self, Derived};
+use crate::formats::derived::Derived;
+use crate::formats::derived::requirement;
 use crate::formats::notes::Notes;
-use crate::model::{Labels, Node, too_many};
+use crate::model::{Hold, ImportedRules, Requirement};
+use crate::model::{Node, too_many};
 
 const MAX_RESERVATIONS: usize = 1000;
 /// Stands for whatever reserves a node, when no reservation is listed.
@@ -128,77 +131,92 @@ impl Limits {
         self.features.as_ref().is_some_and(|features| features.contains(['*', '[']))
     }
 
-    /// The labels that its nodes need. It keeps to the nodes that it names if they are enough for it.
-    pub fn selector(
+    /// What its nodes must meet, and what holds it. It keeps to the nodes that it names if they are enough for it.
+    pub fn rules(
         &self,
         site: Site<'_>,
         nodes: u32,
         limit_ms: Option<i64>,
         for_gpus: bool,
         derived: &mut Derived,
-    ) -> Labels {
-        let mut selector = Labels::new();
-        selector.extend(self.partition(site, derived));
+    ) -> ImportedRules {
+        let mut rules = ImportedRules::default();
+        let mut add = |found: Found| match found {
+            Ok(requirement) => rules.requirements.extend(requirement),
+            Err(hold) => _ = rules.hold.get_or_insert(hold),
+        };
+        add(self.partition(site, derived));
         if let Some(features) = &self.features {
-            let meets = |node: usize| satisfies(features, &site.hosts[node].features);
-            selector.extend(derived.rule(&format!("constraint({features})"), "met", false, meets));
+            let own = requirement(
+                "features",
+                (&format!("constraint({features})"), "met"),
+                format!("has the features {features}"),
+            );
+            add(Ok(derived.require(own, false, |node| satisfies(features, &site.hosts[node].features))));
         }
         let required = self.required.as_ref().filter(|(_, count)| *count >= nodes as usize);
-        for (list, rule, wanted) in [(required, "nodelist", true), (self.excluded.as_ref(), "exclude", false)] {
+        for (list, name, wanted) in [(required, "nodelist", true), (self.excluded.as_ref(), "exclude", false)] {
             let Some((list, _)) = list else { continue };
             let named: HashSet<String> = hostlist::names(list).into_iter().flatten().collect();
-            let meets = |node: usize| named.contains(&site.nodes[node].name) == wanted;
-            selector.extend(derived.rule(&format!("{rule}({list})"), "met", false, meets));
+            let words = format!("is {} {list}", if wanted { "one of" } else { "none of" });
+            let own = requirement("node_list", (&format!("{name}({list})"), "met"), words);
+            add(Ok(derived.require(own, false, |node| named.contains(&site.nodes[node].name) == wanted)));
         }
-        selector.extend(self.reservations(site, limit_ms, for_gpus, derived));
-        selector
+        add(self.reservations(site, limit_ms, for_gpus, derived));
+        rules
     }
 
-    fn partition(&self, site: Site<'_>, derived: &mut Derived) -> Option<derived::Label> {
-        let open: Vec<&str> = self
-            .partitions
-            .iter()
-            .map(String::as_str)
-            .filter(|name| !site.barriers.stopped_partitions.contains(*name))
-            .collect();
+    fn partition(&self, site: Site<'_>, derived: &mut Derived) -> Found {
+        let names = self.partitions.iter().map(String::as_str);
+        let open: Vec<&str> = names.filter(|name| !site.barriers.stopped_partitions.contains(*name)).collect();
         if open.is_empty() {
-            return (!self.partitions.is_empty())
-                .then(|| derived::unmet(&format!("partition({})", self.partitions.join(",")), "up"));
+            let message = format!("its partition {} is not up", self.partitions.join(" or "));
+            return if self.partitions.is_empty() { Ok(None) } else { Err(Hold { rule: "partition", message }) };
         }
         let (key, value) = partition_label(&open.join(","));
         let is_member = |node: usize| {
             site.hosts[node].partitions.as_ref().is_none_or(|own| own.iter().any(|name| open.contains(&name.as_str())))
         };
-        derived.rule(&key, &value, false, is_member)
+        let words = format!("is in the partition {}", open.join(" or "));
+        Ok(derived.require(
+            Requirement { label: (key, value), ..requirement("partition", ("", ""), words) },
+            false,
+            is_member,
+        ))
     }
 
-    fn reservations(
-        &self,
-        site: Site<'_>,
-        limit_ms: Option<i64>,
-        for_gpus: bool,
-        derived: &mut Derived,
-    ) -> Option<derived::Label> {
+    fn reservations(&self, site: Site<'_>, limit_ms: Option<i64>, for_gpus: bool, derived: &mut Derived) -> Found {
+        const RULE: &str = "reservation";
         let Barriers { reservations, now_ms, .. } = site.barriers;
         let holds = |reservation: &Reservation, node: usize| reservation.nodes.contains(&site.nodes[node].name);
         let is_own = |reservation: &&Reservation| {
             self.reservation.as_ref().is_some_and(|own| *own == reservation.name || reservation.name == UNLISTED)
         };
         match reservations.iter().find(is_own).filter(|own| !own.is_flexible && !own.nodes.is_empty()) {
-            Some(own) if own.is_active => {
-                derived.rule(&format!("reservation({})", own.name), "inside", false, |node| holds(own, node))
+            Some(own @ Reservation { name, is_active: true, .. }) => {
+                let inside = requirement(
+                    RULE,
+                    (&format!("reservation({name})"), "inside"),
+                    format!("is in its reservation {name}"),
+                );
+                Ok(derived.require(inside, false, |node| holds(own, node)))
             }
-            Some(own) => Some(derived::unmet(&format!("reservation({})", own.name), "begun")),
+            Some(own) => Err(Hold { rule: RULE, message: format!("its reservation {} has not begun", own.name) }),
             None => {
                 let barring: Vec<&Reservation> =
                     reservations.iter().filter(|other| !is_own(other) && other.meets(*now_ms, limit_ms)).collect();
                 let names: Vec<&str> = barring.iter().map(|reservation| reservation.name.as_str()).collect();
-                let is_clear = |node: usize| !barring.iter().any(|reservation| holds(reservation, node));
-                derived.rule(&format!("reservation({})", names.join(",")), "outside", for_gpus, is_clear)
+                let words = format!("is not reserved for {}", names.join(" or "));
+                let outside = requirement(RULE, (&format!("reservation({})", names.join(",")), "outside"), words);
+                Ok(derived
+                    .require(outside, for_gpus, |node| !barring.iter().any(|reservation| holds(reservation, node))))
             }
         }
     }
 }
+
+/// A requirement, if one bars any node, or else what holds the job.
+type Found = std::result::Result<Option<Arc<Requirement>>, Hold>;
 
 /// Slurm reads `&` and `|` from left to right, with parentheses first.
 fn satisfies(expression: &str, features: &[String]) -> bool {

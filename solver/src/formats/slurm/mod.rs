@@ -10,6 +10,7 @@ mod running;
 mod tables;
 #[cfg(test)]
 mod tests;
+mod topology;
 mod waiting;
 
 use std::collections::HashMap;
@@ -20,6 +21,7 @@ use self::limits::{Barriers, Reservation};
 pub(super) use self::records::layout;
 use self::records::{Kind, Record};
 pub(super) use self::tables::Layout;
+use self::topology::Network;
 use super::derived::{self, Derived, Label};
 use super::import::{Imported, Take};
 use super::notes::Notes;
@@ -39,13 +41,14 @@ pub(super) struct Import {
     hosts: Vec<Host>,
     entries: Vec<Entry>,
     barriers: Barriers,
+    network: Network,
     /// The names that lists of nodes have expanded to. A short list can stand for very many.
     expanded_names: usize,
     notes: Notes,
 }
 
 impl Import {
-    /// Partitions and reservations are taken from either file.
+    /// Partitions, reservations and the topology are taken from either file.
     pub fn read(&mut self, source: &Source, take: Take) -> Result<()> {
         records::for_each(source, |record| self.add(record, take))?;
         if take != Take::Jobs && self.nodes.is_empty() {
@@ -63,7 +66,8 @@ impl Import {
     }
 
     /// The nodes alone, with nothing running.
-    pub fn into_nodes(self) -> Vec<Node> {
+    pub fn into_nodes(mut self) -> Vec<Node> {
+        self.network.label(&mut self.nodes);
         self.nodes
     }
 
@@ -76,11 +80,12 @@ impl Import {
     pub fn finish(mut self) -> Result<Imported> {
         let now_ms = self.entries.iter().filter_map(|entry| entry.seen_ms).max();
         self.barriers.settle(&self.nodes, &self.hosts, now_ms);
+        self.network.label(&mut self.nodes);
         let mut derived = Derived::new(&self.nodes);
         let site = Site { nodes: &self.nodes, hosts: &self.hosts, barriers: &self.barriers };
-        let (mut jobs, left) = running::jobs(site, &self.entries, &mut derived, &mut self.notes);
-        jobs.extend(waiting::jobs(site, &self.entries, &left, &mut derived, &mut self.notes)?);
-        derived.into_labels().attach(&mut self.nodes);
+        let mut jobs = running::jobs(site, &self.entries, &mut derived, &mut self.notes);
+        jobs.extend(waiting::jobs(site, &self.entries, &mut derived, &mut self.notes)?);
+        derived.into_holders().attach(&mut self.nodes);
         let owners: HashMap<String, _> = self.entries.into_iter().map(|entry| (entry.id.job, entry.owner)).collect();
         let owners = jobs.iter().map(|job| owners.get(entry::job_number(&job.name)).cloned().unwrap_or_default());
         Ok(Imported { owners: owners.collect(), nodes: self.nodes, jobs, warnings: self.notes.into_warnings() })
@@ -98,6 +103,7 @@ impl Import {
                 self.expanded_names += entry.iter().flat_map(|entry| &entry.holdings).map(Vec::len).sum::<usize>();
                 self.entries.extend(entry);
             }
+            Kind::Switch | Kind::Block => self.expanded_names += self.network.add(record)?,
             Kind::Partition => self.barriers.add_partition(record),
             Kind::Reservation => {
                 let reservation = Reservation::read(record, &mut self.notes)?;
@@ -110,7 +116,7 @@ impl Import {
             (true, _) => Err(record.error("NodeName", too_many("nodes", MAX_NODES))),
             (_, true) => Err(record.error("JobId", too_many("jobs", MAX_JOBS))),
             _ if self.expanded_names > MAX_JOBS => {
-                Err(record.error("NodeList", too_many("nodes in running jobs and reservations", MAX_JOBS)))
+                Err(record.error("NodeList", too_many("nodes in running jobs, reservations and switches", MAX_JOBS)))
             }
             _ => Ok(()),
         }
@@ -127,5 +133,5 @@ struct Site<'a> {
 
 /// The label of the nodes of a partition.
 pub(super) fn partition_label(name: &str) -> Label {
-    derived::unmet(&format!("partition({name})"), "member")
+    derived::label(&format!("partition({name})"), "member")
 }

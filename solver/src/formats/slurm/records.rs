@@ -10,11 +10,13 @@ use crate::formats::time::means_no_value;
 use crate::model::quoted;
 use crate::{Error, InputError, Result};
 
-const OPENERS: [(&str, Kind); 4] = [
+const OPENERS: [(&str, Kind); 6] = [
     ("NodeName=", Kind::Node),
     ("PartitionName=", Kind::Partition),
     ("ReservationName=", Kind::Reservation),
     ("JobId=", Kind::Job),
+    ("SwitchName=", Kind::Switch),
+    ("BlockName=", Kind::Block),
 ];
 /// Lines that hold a user's text, in which anything may look like a field.
 const FREE_TEXT: [&str; 12] = [
@@ -40,6 +42,8 @@ pub(super) enum Kind {
     Partition,
     Reservation,
     Job,
+    Switch,
+    Block,
 }
 
 /// `None` if the text is not Slurm's.
@@ -59,7 +63,7 @@ fn is_empty_list(line: &str) -> bool {
     line.starts_with("No ") && line.trim_end().ends_with(" in the system")
 }
 
-/// A node, a partition, a reservation or a job, with the keys that `scontrol` uses.
+/// A node, a partition, a reservation, a job, a switch or a block, with the keys that `scontrol` uses.
 pub(super) struct Record<'a> {
     pub kind: Kind,
     /// In order. A job's details repeat their keys for each group of nodes.

@@ -8,11 +8,9 @@ use super::{PART_MARK, Site};
 use crate::formats::derived::Derived;
 use crate::formats::notes::Notes;
 use crate::formats::seats::Seats;
+use crate::model::limits::MAX_RESOURCE_AMOUNT;
 use crate::model::limits::{MAX_CPU_MILLI, MAX_MEMORY_MIB};
 use crate::model::{GpuRequest, Job, Node, Running, WHOLE_GPU_MILLI};
-
-/// What a node has free, to tell the roomier of two: idle GPUs, then CPU.
-pub(super) type Left = (usize, u32);
 
 struct Row<'a> {
     job: Job,
@@ -22,12 +20,7 @@ struct Row<'a> {
     is_estimate: bool,
 }
 
-pub(super) fn jobs(
-    site: Site<'_>,
-    entries: &[Entry],
-    derived: &mut Derived,
-    notes: &mut Notes,
-) -> (Vec<Job>, Vec<Left>) {
+pub(super) fn jobs(site: Site<'_>, entries: &[Entry], derived: &mut Derived, notes: &mut Notes) -> Vec<Job> {
     let positions: HashMap<&str, usize> = site.nodes.iter().map(|node| node.name.as_str()).zip(0..).collect();
     let mut rows: Vec<Vec<Row>> = site.nodes.iter().map(|_| Vec::new()).collect();
     for entry in entries {
@@ -42,20 +35,13 @@ pub(super) fn jobs(
             let mut row =
                 Row::new(entry, holding, holdings.len() as u32, threads, (&site.nodes[node], &site.hosts[node]));
             if row.job.terms().movable {
-                row.job.selector = entry.limits.selector(site, 1, entry.limit_ms, row.job.gpus.count > 0, derived);
+                *row.job.imported_mut() = entry.limits.rules(site, 1, entry.limit_ms, row.job.gpus.count > 0, derived);
                 row.job.models = entry.request.models.clone();
             }
             rows[node].push(row);
         }
     }
-    let (mut jobs, mut left) = (Vec::new(), Vec::new());
-    for ((node, host), rows) in site.nodes.iter().zip(site.hosts).zip(rows) {
-        let seated = seat(node, host, rows, notes);
-        let cpu_milli = seated.iter().fold(node.cpu_milli, |left, job| left.saturating_sub(job.cpu_milli));
-        left.push((node.devices.len() - held_gpus(&seated).len(), cpu_milli));
-        jobs.extend(seated);
-    }
-    (jobs, left)
+    site.nodes.iter().zip(site.hosts).zip(rows).flat_map(|((node, host), rows)| seat(node, host, rows, notes)).collect()
 }
 
 /// So many shards of a GPU, rounded down so that all of its shards fit it.
@@ -98,6 +84,9 @@ impl<'a> Row<'a> {
         let terms = job.terms_mut();
         (terms.submit_ms, terms.start_ms, terms.duration_ms) = (entry.submit_ms, entry.start_ms, entry.limit_ms);
         terms.preemptible = false;
+        terms.resources =
+            holding.exact.as_ref().map_or_else(|| request.others_on_each(nodes), |exact| exact.resources.others());
+        terms.resources.retain(|name, _| node.resources.get(name) != Some(&MAX_RESOURCE_AMOUNT));
         terms.movable =
             is_alone && entry.can_requeue && !request.is_exclusive && !is_shared && entry.limits.required.is_none();
         Self { job, entry, indices, is_estimate: holding.exact.is_none() && nodes > 1 }
@@ -136,7 +125,9 @@ fn seat(node: &Node, host: &Host, mut rows: Vec<Row>, notes: &mut Notes) -> Vec<
         jobs.push(job);
     }
     let rest = host.used.as_ref().map(|used| used.beyond(node, &jobs));
-    if let Some(rest) = rest.filter(|rest| rest.gpus.count > 0 || rest.cpu_milli >= 1000) {
+    if let Some(rest) =
+        rest.filter(|rest| rest.gpus.count > 0 || rest.cpu_milli >= 1000 || !rest.terms().resources.is_empty())
+    {
         notes.add("node", "partly held by jobs that are not listed, which count as one row each", &node.name);
         jobs.push(rest);
     }
@@ -176,6 +167,11 @@ impl Used {
         job.gpus = GpuRequest::whole(indices.len() as u32);
         job.running = Some(Running::new(node.name.as_str(), indices));
         job.terms_mut().preemptible = false;
+        for (name, used) in self.resources.others().into_iter().filter(|used| used.1 < MAX_RESOURCE_AMOUNT) {
+            let rest =
+                jobs.iter().filter_map(|job| job.terms().resources.get(&name).copied()).fold(used, u64::saturating_sub);
+            job.terms_mut().resources.extend((rest > 0).then_some((name, rest)));
+        }
         job
     }
 }

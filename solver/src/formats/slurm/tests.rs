@@ -89,11 +89,11 @@ fn slurms_rules_are_honoured_and_named() {
     let answers = answers(&problem);
     assert!(answers["10_2"].starts_with("no node has room now"), "gpu03 is drained and gpu04 reserved");
     for (name, expected) in [
-        ("10_3", "slurm(JobArrayTaskLimit)"),
-        ("11", "slurm(JobHeldUser)"),
-        ("12", "slurm(Dependency)"),
-        ("14", "reservation(course,upgrade)=outside"),
-        ("15", "partition(closed)=up"),
+        ("10_3", "reason JobArrayTaskLimit"),
+        ("11", "reason JobHeldUser"),
+        ("12", "reason Dependency"),
+        ("14", "is not reserved for course or upgrade"),
+        ("15", "its partition closed is not up"),
         ("19", "shard01, has 0 idle GPUs"),
     ] {
         assert!(answers[name].contains(expected), "{name}: {}", answers[name]);
@@ -137,7 +137,7 @@ fn sacct_rows_are_jobs_and_its_steps_are_not() {
 fn workers_keep_to_different_nodes_and_a_large_job_spreads() {
     assert_eq!(answer_to("NumNodes=2-2 TresPerNode=gres/gpu:1"), "a,b");
     assert_eq!(answer_to("NumNodes=1 TresPerJob=gres/gpu:8"), "a,b");
-    assert!(answer_to("NumNodes=3-3").contains("3 needed, 2 eligible"));
+    assert!(answer_to("NumNodes=3-3").contains("the 2 that it may use, since it asks for 3"));
 }
 
 #[test]
@@ -147,7 +147,7 @@ fn features_and_node_lists_choose_nodes() {
     assert_eq!(answer_to("Features=x|y&z"), "b", "Slurm reads from left to right");
     assert_eq!(answer_to("ExcNodeList=a"), "b");
     assert_eq!(answer_to("ReqNodeList=b"), "b");
-    assert!(answer_to("Features=x&y").contains("constraint(x&y)"));
+    assert!(answer_to("Features=x&y").contains("has the features x&y"));
 }
 
 #[test]

@@ -1,49 +1,42 @@
 //! Waiting jobs, with a worker for each of their nodes.
 
-use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
+use std::sync::Arc;
 
 use super::entry::{Entry, Part};
-use super::running::{Left, shard_request};
+use super::running::shard_request;
 use super::{PART_MARK, Site, hostlist};
 use crate::Result;
-use crate::formats::derived::{self, Derived};
+use crate::formats::derived::Derived;
+use crate::formats::derived::requirement;
 use crate::formats::notes::Notes;
 use crate::model::limits::MAX_JOBS;
-use crate::model::{GpuRequest, Job, Labels, Node, too_many};
+use crate::model::{GpuRequest, Job, Node, too_many};
+use crate::model::{Hold, Requirement};
 
 /// The most tasks taken of one array.
 const MAX_TASKS: usize = 10_000;
-/// Keeping workers apart costs a row for each worker, and on each node a label for each kind of job.
-const MAX_WORKERS_APART: u32 = 64;
-const MAX_KINDS_APART: usize = 256;
+/// Up to this many workers that could share a node get a row each.
+const MAX_ROWS: u32 = 64;
 
 struct Queue<'a, 'd> {
     site: Site<'a>,
-    left: &'a [Left],
+
     derived: &'a mut Derived<'d>,
     notes: &'a mut Notes,
-    /// The nodes that match a selector, the roomiest first.
-    eligible: HashMap<Labels, Rc<[usize]>>,
-    /// A number for each selector and count of workers that are kept apart.
-    kinds_apart: HashMap<(Labels, Vec<String>, u32), usize>,
+    /// The nodes that meet some requirements.
+    eligible: HashMap<Vec<Arc<Requirement>>, Rc<[usize]>>,
 }
 
-pub(super) fn jobs(
-    site: Site<'_>,
-    entries: &[Entry],
-    left: &[Left],
-    derived: &mut Derived,
-    notes: &mut Notes,
-) -> Result<Vec<Job>> {
+pub(super) fn jobs(site: Site<'_>, entries: &[Entry], derived: &mut Derived, notes: &mut Notes) -> Result<Vec<Job>> {
     let mut running_tasks: HashMap<&str, u32> = HashMap::new();
     for entry in entries.iter().filter(|entry| entry.holdings.is_some()) {
         *running_tasks.entry(&entry.id.job).or_default() += 1;
     }
     let mut waiting: Vec<&Entry> = entries.iter().filter(|entry| entry.holdings.is_none()).collect();
     waiting.sort_by(|a, b| b.priority.total_cmp(&a.priority));
-    let mut queue = Queue { site, left, derived, notes, eligible: HashMap::new(), kinds_apart: HashMap::new() };
+    let mut queue = Queue { site, derived, notes, eligible: HashMap::new() };
     let (mut jobs, mut ranks) = (Vec::new(), HashMap::new());
     for (position, entry) in waiting.iter().enumerate() {
         // Slurm's priorities can be too large for ours, and only their order matters. The parts of a job share one.
@@ -66,12 +59,17 @@ fn instance(row: &Job, entry: &Entry, name: &str, is_split: bool, is_throttled: 
         Part::Component(_) => Some(entry.id.job.clone()),
         _ => is_split.then(|| name.to_owned()),
     };
-    job.selector.extend(is_throttled.then(|| held("JobArrayTaskLimit")));
+    // The parts of a heterogeneous job may share a node.
+    job.terms_mut().group =
+        (!row.terms().max_per.is_empty() && matches!(entry.id.part, Part::Component(_))).then(|| name.to_owned());
+    if is_throttled {
+        job.imported_mut().hold = held("JobArrayTaskLimit");
+    }
     job
 }
 
-fn held(reason: &str) -> derived::Label {
-    derived::unmet(&format!("slurm({reason})"), "cleared")
+fn held(reason: &str) -> Option<Hold> {
+    Some(Hold { rule: "hold", message: format!("Slurm holds it, for the reason {reason}") })
 }
 
 impl Queue<'_, '_> {
@@ -97,13 +95,15 @@ impl Queue<'_, '_> {
         let (site, request, name) = (self.site, &entry.request, entry.id.name());
         let mut job = Job::new("", 0, 0);
         job.models = request.models.clone();
-        job.selector =
-            entry.limits.selector(site, request.nodes, entry.limit_ms, request.gpus + request.shards > 0, self.derived);
+        *job.imported_mut() =
+            entry.limits.rules(site, request.nodes, entry.limit_ms, request.gpus + request.shards > 0, self.derived);
         if request.shards > 0 {
-            job.selector
-                .extend(self.derived.rule("gres(shard)", "present", true, |node| site.hosts[node].shards_per_gpu > 0));
+            let shared = requirement("shards", ("gres(shard)", "present"), "shares them as shards or by MPS".into());
+            job.imported_mut()
+                .requirements
+                .extend(self.derived.require(shared, true, |node| site.hosts[node].shards_per_gpu > 0));
         }
-        let eligible = self.eligible(&job.selector);
+        let eligible = self.eligible(&job);
         self.size(&mut job, entry, &eligible);
         let terms = job.terms_mut();
         (terms.priority, terms.preemptible) = (priority, false);
@@ -117,20 +117,16 @@ impl Queue<'_, '_> {
         }
         match &entry.hold {
             Some(reason) => {
-                job.selector.extend([held(reason)]);
+                job.imported_mut().hold = held(reason);
                 vec![job]
             }
-            None => self.apart(job, &name),
+            None => self.apart(job),
         }
     }
 
-    fn eligible(&mut self, selector: &Labels) -> Rc<[usize]> {
-        if !self.eligible.contains_key(selector) {
-            let mut nodes = self.derived.matching(selector);
-            nodes.sort_by_key(|&node| (self.site.nodes[node].cordoned, Reverse(self.left[node])));
-            self.eligible.insert(selector.clone(), nodes.into());
-        }
-        self.eligible[selector].clone()
+    fn eligible(&mut self, job: &Job) -> Rc<[usize]> {
+        let matching = |requirements: &Vec<Arc<Requirement>>| self.derived.matching(requirements).into();
+        self.eligible.entry(job.requirements().to_vec()).or_insert_with_key(matching).clone()
     }
 
     /// Sets the workers and what each needs.
@@ -147,6 +143,7 @@ impl Queue<'_, '_> {
         let (cpus, memory_mib) = request.on_each(job.workers);
         (job.cpu_milli, job.memory_mib) = (cpus * 1000, memory_mib.unwrap_or(0));
         job.gpus = GpuRequest::whole(request.gpus.div_ceil(job.workers));
+        job.terms_mut().resources = request.others_on_each(job.workers);
         if request.gpus == 0 && request.shards > 0 {
             let coarsest =
                 eligible.iter().map(|&node| site.hosts[node].shards_per_gpu).filter(|&shards| shards > 0).min();
@@ -166,45 +163,44 @@ impl Queue<'_, '_> {
             *sizes.entry(amount(node)).or_default() += 1;
         }
         let Some((size, _)) = sizes.into_iter().max_by_key(|&(_, count)| count) else { return };
-        let (rule, taken) = if is_exclusive {
-            (format!("exclusive({} CPUs)", size / 1000), &mut job.cpu_milli)
+        let (rule, words, taken) = if is_exclusive {
+            (
+                format!("exclusive({} CPUs)", size / 1000),
+                format!("has {} CPUs, all of which it takes", size / 1000),
+                &mut job.cpu_milli,
+            )
         } else {
-            (format!("all-memory({size} MiB)"), &mut job.memory_mib)
+            (format!("all-memory({size} MiB)"), format!("has {size} MiB, all of which it takes"), &mut job.memory_mib)
         };
         *taken = size;
-        job.selector.extend(self.derived.rule(&rule, "met", false, |node| amount(node) == size));
+        let of_size =
+            self.derived.require(requirement("whole_node", (&rule, "met"), words), false, |node| amount(node) == size);
+        job.imported_mut().requirements.extend(of_size);
     }
 
-    /// Slurm's workers never share a node, and ours may. So each worker is dealt its own part of the nodes.
-    fn apart(&mut self, mut job: Job, name: &str) -> Vec<Job> {
+    /// Slurm's workers never share a node.
+    fn apart(&mut self, mut job: Job) -> Vec<Job> {
         let (nodes, workers) = (self.site.nodes, job.workers);
-        let eligible = if workers > 1 { self.eligible(&job.selector) } else { Rc::default() };
+        let eligible = if workers > 1 { self.eligible(&job) } else { Rc::default() };
         if eligible.iter().all(|&node| capacity(&nodes[node], &job) < 2) {
             return vec![job];
         }
-        let known = self.kinds_apart.len();
-        let kind = *self.kinds_apart.entry((job.selector.clone(), job.models.clone(), workers)).or_insert(known);
-        let has_models = |&node: &usize| {
+        job.terms_mut().max_per.insert("node".into(), 1);
+        let has_models = |&&node: &&usize| {
             job.models.is_empty() || nodes[node].devices.iter().any(|gpu| job.models.contains(&gpu.model))
         };
-        let hands: HashMap<usize, u32> =
-            eligible.iter().copied().filter(has_models).zip((0..workers).cycle()).collect();
-        if hands.len() < workers as usize {
-            job.selector
-                .extend([derived::unmet(&format!("nodes({workers} needed, {} eligible)", hands.len()), "enough")]);
+        let count = eligible.iter().filter(has_models).count();
+        if count < workers as usize {
+            let (text, words) = (
+                format!("nodes({workers} needed, {count} eligible)"),
+                format!("adds to the {count} that it may use, since it asks for {workers}"),
+            );
+            job.imported_mut().requirements.push(Arc::new(requirement("node_count", (&text, "enough"), words)));
+        }
+        if count < workers as usize || workers > MAX_ROWS {
             return vec![job];
         }
-        if workers > MAX_WORKERS_APART || kind >= MAX_KINDS_APART {
-            self.notes.add("job", "on several nodes whose workers may be placed on the same one", name);
-            return vec![job];
-        }
-        let worker = |hand: u32| {
-            let mut row = Job { name: format!("{PART_MARK}{}", hand + 1), workers: 1, ..job.clone() };
-            let (rule, value) = (format!("distinct-nodes(#{kind})"), format!("{}-of-{workers}", hand + 1));
-            row.selector.extend(self.derived.rule(&rule, &value, false, |node| hands.get(&node) == Some(&hand)));
-            row
-        };
-        (0..workers).map(worker).collect()
+        (1..=workers).map(|number| Job { name: format!("{PART_MARK}{number}"), workers: 1, ..job.clone() }).collect()
     }
 }
 

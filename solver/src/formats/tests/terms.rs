@@ -39,8 +39,7 @@ fn every_term_is_read_from_a_table_and_from_json() {
         gang: Some("g".into()),
         require_same: Some("zone".into()),
         prefer_same: Some("rack".into()),
-        profile: None,
-        max_slowdown_milli: None,
+        ..Terms::NONE
     };
     let columns = "team,priority,submit,start,duration,deadline,preemptible,movable,exclusive,min_workers,gang,\
         require_same,prefer_same,user,project";
@@ -154,7 +153,7 @@ fn a_requests_options_hold_the_rules() {
         restart_ms: 0,
         defragment: Some(Defragment::Fit("j".into())),
         max_moves: 3,
-        profiles: Default::default(),
+        ..Rules::default()
     };
     assert_eq!(options.rules, expected);
     assert!(warnings[0].ends_with(": \"b\"") && warnings[1].ends_with(": \"H100\""), "{warnings:?}");

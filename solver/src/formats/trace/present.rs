@@ -118,7 +118,7 @@ fn from_the_present(snapshot: Snapshot, assumed_ms: i64, warnings: &mut Vec<Stri
         "this is a snapshot and no trace, so the replay shows its queue draining, with no further arrivals".into(),
     );
     if scheduler == Some(Scheduler::Kubernetes) {
-        imported::fold_into_nodes(&mut nodes, &mut jobs, |job, _| job.terms().gang.is_none());
+        imported::fold_into_nodes(&mut nodes, &mut jobs, |job, _| job.terms().gang.is_none() && !has_peers(job));
         warnings.push("running pods with no GPU are taken never to end".into());
     }
     let times_ms = jobs.iter().flat_map(|job| [job.terms().submit_ms, job.terms().start_ms]);
@@ -144,12 +144,21 @@ fn from_the_present(snapshot: Snapshot, assumed_ms: i64, warnings: &mut Vec<Stri
     Simulation { nodes, trace: Trace { jobs: past_jobs, gives_totals: false } }
 }
 
+/// Whether where it runs bears on other pods.
+fn has_peers(job: &Job) -> bool {
+    job.terms().imported.as_ref().is_some_and(|rules| !rules.groups.is_empty() || !rules.peer_rules.is_empty())
+}
+
 fn arrival(mut job: Job, now_ms: i64, assumed_ms: i64) -> PastJob {
     let (mut submit_ms, mut ran_ms) = (now_ms + HEAD_START_MS, 0);
     if let Some(at) = job.running.take() {
         (submit_ms, ran_ms) = (now_ms, job.terms().start_ms.map_or(0, |start_ms| (now_ms - start_ms).max(0)));
         job.selector = [own_label(&at.node)].into();
         job.models.clear();
+        if job.terms().imported.is_some() {
+            let rules = job.imported_mut();
+            (rules.requirements, rules.hold) = (Vec::new(), None);
+        }
         // A gang arrives with its last row, so those that run must not wait for those that do not.
         job.terms_mut().gang = None;
     }

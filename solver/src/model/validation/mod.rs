@@ -2,18 +2,19 @@
 
 mod profiles;
 mod rules;
+mod teams;
 mod terms;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 pub(crate) use profiles::validate_profile_name;
-pub(crate) use rules::validate_teams;
+pub(crate) use teams::validate_teams;
 
 use super::limits::{
-    MAX_CPU_MILLI, MAX_GPU_MEMORY_MIB, MAX_GPUS_PER_JOB, MAX_GPUS_PER_NODE, MAX_JOBS, MAX_LIST_ENTRIES, MAX_MEMORY_MIB,
-    MAX_NODES, MAX_TEXT_BYTES,
+    MAX_AMOUNTS, MAX_CPU_MILLI, MAX_GPU_MEMORY_MIB, MAX_GPUS_PER_JOB, MAX_GPUS_PER_NODE, MAX_JOBS, MAX_LIST_ENTRIES,
+    MAX_MEMORY_MIB, MAX_NODES, MAX_RESOURCE_AMOUNT, MAX_TEXT_BYTES,
 };
-use super::{GpuRequest, Job, Labels, Node, Running, WHOLE_GPU_MILLI};
+use super::{GpuRequest, Job, Labels, Node, Resources, Running, WHOLE_GPU_MILLI};
 use crate::InputError;
 
 const MAX_QUOTED_CHARS: usize = 60;
@@ -63,6 +64,7 @@ pub(crate) fn validate_nodes(nodes: &[Node]) -> Result<(), Box<Fault>> {
             require(names.len() <= MAX_NODES, "name", || too_many("nodes", MAX_NODES))?;
             host_amounts(node.cpu_milli, node.memory_mib)?;
             labels("labels", &node.labels)?;
+            resources(&node.resources)?;
             terms::time("cooldown_until", node.cooldown_until_ms)?;
             require(node.devices.len() <= MAX_GPUS_PER_NODE, "gpus", || too_many("GPUs in a node", MAX_GPUS_PER_NODE))?;
             for device in &node.devices {
@@ -201,6 +203,29 @@ fn labels(field: &'static str, labels: &Labels) -> Verdict {
     labels.iter().try_for_each(|(key, value)| {
         require(!key.is_empty(), field, || InputError::new("invalid_label", "a label has no key", "write key=value"))?;
         short(field, key).and(short(field, value))
+    })
+}
+
+/// The names of a list of amounts.
+fn amounts<T>(field: &'static str, list: &BTreeMap<String, T>) -> Verdict {
+    require(list.len() <= MAX_AMOUNTS, field, || too_many(&format!("entries in {field}"), MAX_AMOUNTS))?;
+    list.keys().try_for_each(|name| {
+        let nameless =
+            || InputError::new("invalid_value", format!("an entry of {field} has no name"), "write name=number");
+        require(!name.is_empty(), field, nameless).and(short(field, name))
+    })
+}
+
+fn resources(list: &Resources) -> Verdict {
+    amounts("resources", list)?;
+    list.iter().try_for_each(|(name, &amount)| {
+        require(amount <= MAX_RESOURCE_AMOUNT, "resources", || {
+            InputError::new(
+                "limit_exceeded",
+                format!("{} is above 10^15", quoted(name)),
+                "check the number and its unit",
+            )
+        })
     })
 }
 

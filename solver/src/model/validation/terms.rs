@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{Fault, List, Verdict, quoted, require, short, validate_each};
+use super::{Fault, List, Verdict, amounts, labels, quoted, require, resources, short, validate_each};
 use crate::InputError;
 use crate::model::limits::{MAX_CPU_MILLI, MAX_SLOWDOWN_MILLI, MAX_TIME_MS};
 use crate::model::{Job, Terms};
@@ -27,6 +27,7 @@ pub(super) fn of_job(job: &Job) -> Verdict {
         ("require_same", &terms.require_same),
         ("prefer_same", &terms.prefer_same),
         ("profile", &terms.profile),
+        ("group", &terms.group),
     ] {
         let Some(name) = name else { continue };
         short(field, name)?;
@@ -41,6 +42,13 @@ pub(super) fn of_job(job: &Job) -> Verdict {
     time("start", terms.start_ms)?;
     time("deadline", terms.deadline_ms)?;
     within("duration", terms.duration_ms, 0)?;
+    within("min_runtime", terms.min_runtime_ms, 0)?;
+    resources(&terms.resources)?;
+    labels("prefer", &terms.prefer)?;
+    amounts("max_per", &terms.max_per)?;
+    require(terms.max_per.values().all(|&workers| workers > 0), "max_per", || {
+        InputError::new("out_of_range", "max_per allows no worker", "give 1 or more")
+    })?;
     let is_a_bound = |milli: u32| (1000..=MAX_SLOWDOWN_MILLI).contains(&milli);
     require(terms.max_slowdown_milli.is_none_or(is_a_bound), "max_slowdown", || {
         let remedy = format!("give a factor from 1 to {}: 1.2 allows a fifth more time", MAX_SLOWDOWN_MILLI / 1000);

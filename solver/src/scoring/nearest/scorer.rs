@@ -4,6 +4,7 @@ use super::index::Index;
 use super::row::{Hit, Ranking, Row};
 use super::space::{Mapping, Priority, Space, Task, Tenancy};
 use crate::scoring::cost::Scorer;
+use crate::scoring::cost::Surcharge;
 use crate::state::capacity::FreeCapacity;
 use crate::state::fleet::{Choice, Fleet, GpuSet};
 use crate::state::shapes::Shape;
@@ -16,6 +17,11 @@ const FEW_CANDIDATES: usize = 256;
 pub(crate) struct Nearest {
     mapping: Mapping,
     pub index: Index,
+}
+
+/// A score as millionths of a GPU, where one GPU of eight is a distance of 2,048.
+pub(crate) fn micro_gpus(score: i32) -> i64 {
+    i64::from(score.isqrt()) * 1_000_000 / 2048
 }
 
 /// The fullest GPUs with room, or none if the shape does not fit.
@@ -65,6 +71,24 @@ impl Nearest {
         self.index.rank(fleet, free, shape, &job, self.mapping.key(job.point), best);
     }
 
+    /// [`Scorer::choose_among`] for a task. It scores each node.
+    pub fn choose_among_for(
+        &self,
+        (fleet, free): (&Fleet, &FreeCapacity),
+        (shape, task): (Shape, Task),
+        nodes: Option<&[u32]>,
+        surcharge: Surcharge,
+    ) -> Option<Choice> {
+        let (job, count) = (self.mapping.job_row(shape, task), nodes.map_or(fleet.len(), <[u32]>::len));
+        let fitting = (0..count)
+            .map(|at| nodes.map_or(at, |nodes| nodes[at] as usize))
+            .filter(|&node| free.fits(fleet, node, shape));
+        let (_, node) = fitting
+            .filter_map(|node| Some((micro_gpus(job.score(&self.index.rows[node])) + surcharge(node)?, node)))
+            .min()?;
+        Some(Choice { node, gpus: tightest_gpus(fleet, free, node, shape)? })
+    }
+
     pub fn choose_for(&self, fleet: &Fleet, free: &FreeCapacity, shape: Shape, task: Task) -> Option<Choice> {
         let mut best = [Hit::NONE];
         self.rank(fleet, free, shape, task, &mut best);
@@ -97,6 +121,17 @@ impl Index {
 impl Scorer for Nearest {
     fn choose(&mut self, fleet: &Fleet, free: &FreeCapacity, shape: Shape) -> Option<Choice> {
         self.choose_for(fleet, free, shape, Task::default())
+    }
+
+    fn choose_among(
+        &mut self,
+        fleet: &Fleet,
+        free: &FreeCapacity,
+        shape: Shape,
+        nodes: Option<&[u32]>,
+        surcharge: Surcharge,
+    ) -> Option<Choice> {
+        self.choose_among_for((fleet, free), (shape, Task::default()), nodes, surcharge)
     }
 
     fn node_changed(&mut self, fleet: &Fleet, free: &FreeCapacity, node: usize) {

@@ -271,6 +271,8 @@ impl Tuned {
 }
 
 impl CostModel for Tuned {
+    const GPU_COST: i64 = WASTED_MILLI as i64 * WHOLE_GPU_MILLI as i64;
+
     #[inline]
     fn offer(&self, fleet: &Fleet, free: &FreeCapacity, node: usize, shape: Shape) -> Option<Offer> {
         let (offer, total_milli) = self.quote(fleet, free, node, shape)?;
@@ -321,7 +323,7 @@ impl CostModel for Tuned {
         let stale = load(&self.columns[place].blocks[block].stamps).simd_ne(load(&nodes.stamp)).to_bitmask();
         for lane in members(lanes & stale) {
             let node = block * LANES + lane;
-            let matches = fleet.carries(node, &shape.demand.labels);
+            let matches = free.suits(fleet, node, shape.demand);
             let quote = if matches { self.quote(fleet, free, node, shape) } else { None };
             let quotes = &mut self.columns[place].blocks[block];
             quotes.offers[lane] = quote.map_or(NO_KEY, |(offer, total_milli)| offer.cost << 16 | total_milli);

@@ -87,10 +87,11 @@ pub(super) fn search(
         let value_milli = fitness::value_milli(inventory.stats(&fleet, shape.demand), shape);
         totals.add(shape, value_milli, gang.bindings.len() as u32);
         cpu_only += if shape.demand.count == 0 { gang.workers() as u64 } else { 0 };
-        // Gangs stay as they are, and so do jobs that want linked GPUs or one label, and those that evict.
+        // Gangs stay as they are, and so do jobs that want linked GPUs or one label, have rules, or evict.
         let stays = gang.workers() > 1
             || (2..=fleet.most_linked).contains(&(shape.demand.count as usize))
             || gang.terms.require_same.is_some() | gang.terms.prefer_same.is_some()
+            || state.rules_of(shape.id).is_some_and(|(peers, rules)| !peers.is_indifferent(rules))
             || evictors.contains(&id)
             || state.reservations().iter().any(|held| held.gang == id);
         if stays {
@@ -108,7 +109,7 @@ pub(super) fn search(
             }
             sites[place.node].tenants.push(Tenant { item, gpus: place.gpus });
         } else if constraints::admits(state, &state.requests(id)[0]) {
-            let fits_first = || probe.choose(&fleet, before, shape).is_some();
+            let fits_first = || probe.choose(&fleet, before, state.shapes.get(state.shapes.plain(shape.id))).is_some();
             left_out.extend(could_fit.entry(shape.id).or_insert_with(fits_first).then_some(item));
         }
     }
