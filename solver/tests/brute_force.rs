@@ -230,7 +230,7 @@ impl Oracle<'_> {
 #[test]
 fn a_gang_starts_if_any_plan_exists_and_is_told_never_only_if_none_could() {
     let (mut evictions, mut nevers, mut waits) = (0, 0, 0);
-    for seed in 0..4000 {
+    for seed in 0..5000 {
         let rng = &mut Rng::with_seed(seed);
         let (nodes, mut rules, rows) = (nodes(rng), rules(rng), gang(rng));
         let running = running(rng, &nodes);
@@ -358,6 +358,7 @@ fn evictions_by_share_come_to_rest_and_no_two_teams_take_turns() {
                 assert!(round < 20, "seed {seed}: it never comes to rest");
                 let solution = solve(&Problem::new(nodes.clone(), jobs.clone()).unwrap(), Policy::BestFit, &rules);
                 let steps = solution.plan.unwrap().steps;
+
                 for (victim, winner) in steps.iter().filter_map(|step| Some((step.job, step.for_job?))) {
                     assert!(!pairs.contains(&(winner, victim)), "seed {seed}: {victim} and {winner} take turns");
                     evictions += usize::from(pairs.insert((victim, winner)));

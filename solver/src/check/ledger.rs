@@ -163,8 +163,12 @@ impl<'a> Ledger<'a> {
         self.bounds.as_ref().map_or(most, |bounds| bounds.workers_admitted(self.node, &card.tenants, job, most))
     }
 
-    /// Takes a running job away.
+    /// Takes a running job away. A card on which it used an unknown part of the memory is not counted on again.
     pub fn release(&mut self, job: &'a Job, gpu_indices: &[u32]) {
+        for &index in gpu_indices.iter().filter(|_| job.gpus.memory_mib.is_some()) {
+            let card = &mut self.cards[index as usize];
+            card.cordoned |= card.device.memory_mib.is_none();
+        }
         self.charge(job, gpu_indices, -1);
     }
 

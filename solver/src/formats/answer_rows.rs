@@ -123,7 +123,7 @@ fn reason(record: &Record<'_>) -> Result<AnswerRow> {
             ..AnswerRow::default()
         });
     };
-    let [message, permanent, code, _] = object.members(["message", "permanent", "code", "nearest_node"])?;
+    let [message, permanent, code, ..] = object.members(["message", "permanent", "code", "rule", "nearest_node"])?;
     Ok(AnswerRow {
         code: code.map(Json::text).transpose()?.map(String::from),
         permanent: permanent.map(|flag| flag.scalar(parse_flag)).transpose()?,

@@ -11,6 +11,8 @@ use crate::state::slot::Slot;
 
 /// The most places to look at in one search.
 const MAX_LOOKS: usize = 200_000;
+/// The same where the workers' order matters too. Such a search seldom ends, so it is cut sooner.
+const MAX_LOOKS_IN_ANY_ORDER: usize = 4000;
 /// It asks for the time after this many.
 const LOOKS_PER_POLL: usize = 4096;
 /// The search recurses once for each worker.
@@ -33,7 +35,9 @@ impl Cycle<'_> {
             nodes.extend(nodes_for(state, shape).filter(|&node| state.fits(node, state.shapes.plain(shape))));
         }
         let (nodes, is_exhaustive) = (Vec::from_iter(nodes), workers.len() <= MAX_WORKERS);
-        let mut search = Backtracking { nodes, places: Places::new(), looks_left: MAX_LOOKS, is_exhaustive };
+        let awaits_others = workers.iter().any(|&shape| state.awaits_others(shape));
+        let looks_left = if awaits_others { MAX_LOOKS_IN_ANY_ORDER } else { MAX_LOOKS };
+        let mut search = Backtracking { nodes, places: Places::new(), looks_left, is_exhaustive };
         let is_found = self.place_rest(&mut search, workers, 0);
         self.memory.gave_up |= !is_found && !search.is_exhaustive;
         is_found.then_some(search.places)

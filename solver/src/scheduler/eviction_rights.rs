@@ -146,7 +146,7 @@ impl Rights {
         let by_shares = self.fair_shares_milli.is_some() && self.priority == victim.terms.priority;
         let is_fair = || {
             self.priority >= victim.terms.priority
-                && self.is_fair(state, victim.terms.team, (1, 1))
+                && self.is_fair(state, victim.terms.team, 1)
                 && victim.held_gpu_milli() > 0
         };
         (!by_shares && self.outranks(state, victim))
@@ -155,10 +155,9 @@ impl Rights {
             .or_else(|| is_fair().then_some(Ground::FairShare))
     }
 
-    /// Whether a team may lose so many GPUs, of which its largest victim holds these. It must be over its share and the
-    /// gang's team under its own. It keeps its quota, and as much for its weight as that team gets, so it can never
-    /// evict in return.
-    fn is_fair(&self, state: &ClusterState, team: TeamId, (lost_milli, largest_milli): (u64, u64)) -> bool {
+    /// Whether a team may lose so many GPUs to a team that is under its share. It keeps its own share, its quota, and as
+    /// much for its weight as that team gets, so it can never evict in return.
+    fn is_fair(&self, state: &ClusterState, team: TeamId, lost_milli: u64) -> bool {
         let (teams, [own, theirs]) = (state.teams(), state.teams().branches(self.team, team));
         let (Some(shares), Some(&ours), Some(&other)) = (&self.fair_shares_milli, own.last(), theirs.last()) else {
             return false;
@@ -171,7 +170,7 @@ impl Rights {
         };
         self.gpu_milli > 0
             && held_milli < shares[ours.0 as usize]
-            && left_milli + largest_milli > shares[other.0 as usize]
+            && left_milli >= shares[other.0 as usize]
             && weighed(held_milli + self.gpu_milli, other) <= weighed(left_milli, ours)
             && theirs.iter().all(keeps_quota)
     }
@@ -218,7 +217,7 @@ impl Rights {
         }
         let is_fair = |team: TeamId| {
             let top = state.teams().branches(self.team, team)[1].last();
-            top.is_some_and(|&top| self.is_fair(state, team, losses[&(Ground::FairShare, top)]))
+            top.is_some_and(|&top| self.is_fair(state, team, losses[&(Ground::FairShare, top)].0))
         };
         by_share.into_iter().all(is_fair)
             && losses.iter().all(|(&(ground, team), &(sum, largest))| match ground {

@@ -123,6 +123,8 @@ impl Cycle<'_> {
                 .chunk_by(u32::eq)
                 .all(|run| self.state.awaits_others(run[0]) || self.find_anywhere(run, None).is_some()),
         };
+        let plain = ShapeList::from_iter(sorted.iter().map(|&shape| self.state.shapes.plain(shape)));
+        let is_open = is_open && (plain[..] == *sorted || self.find_anywhere(&plain, None).is_some());
         is_open.then(|| self.find_together(sorted).or_else(|| self.backtrack(sorted)))?
     }
 

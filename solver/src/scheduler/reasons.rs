@@ -192,6 +192,9 @@ impl Explainer {
         if let Some(could_run) = class.and_then(|class| self.could_run.get(&class)) {
             return could_run.then_some(0);
         }
+        if requests.len() > 1 && !self.has_enough_seats(cycle, requests[0].gang) {
+            return None;
+        }
         let is_possible = |request: &Request| {
             constraints::refusal(cycle.state, request).is_none_or(|reason| !reason.permanent)
                 && self.fits_when_idle(cycle, request)
@@ -199,6 +202,18 @@ impl Explainer {
         let first = requests.iter().position(is_possible).or((requests.len() > MAX_REQUESTS).then_some(0));
         self.could_run.extend(class.map(|class| (class, first.is_some())));
         first
+    }
+
+    /// Whether the idle cluster seats the workers that a gang lacks, if each shape had it to itself.
+    fn has_enough_seats(&mut self, cycle: &Cycle, id: GangId) -> bool {
+        let (state, gang) = (&*cycle.state, cycle.state.gang(id));
+        let mut shapes =
+            Vec::from_iter(gang.next_workers().map(|worker| state.shapes.plain(gang.member(worker).shape)));
+        shapes.sort_unstable();
+        let (idle, shapes) = self.on_idle(state, &shapes);
+        let mut idle = idle.cycle(cycle.deadline);
+        let seats = shapes.chunk_by(u32::eq).map(|run| idle.trial(|idle| idle.take_each(run, None).len()));
+        seats.sum::<usize>() >= gang.lacking()
     }
 
     /// True also where that cannot be ruled out.

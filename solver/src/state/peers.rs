@@ -314,7 +314,8 @@ impl<'a> Probe<'a> {
                 around + itself - counter.fewest(min_domains) > max_skew
             }
         };
-        let own = self.own.iter().find(is_broken);
+        // A rule for a wide domain explains more than one for a node.
+        let own = self.own.iter().filter(is_broken).min_by_key(|own| own.0.spacing.key.is_none());
         own.map(|&(counter, test, _)| Objection { spacing: &counter.spacing, test, is_anothers: false }).or_else(|| {
             self.guarded.iter().find_map(|&counter| {
                 let (workers, code) =

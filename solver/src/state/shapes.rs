@@ -185,6 +185,8 @@ pub(crate) struct Shapes {
     shape_ids: FxHashMap<(u32, u32, u32), u32>,
     /// For each shape with rules, the same without.
     plain_ids: FxHashMap<u32, u32>,
+    /// For each shape with other resources, the same without.
+    bare_ids: FxHashMap<u32, u32>,
 }
 
 impl Shapes {
@@ -227,11 +229,16 @@ impl Shapes {
     }
 
     pub fn id(&mut self, cpu_milli: u32, memory_mib: u32, demand: Demand) -> u32 {
+        let has_resources = !demand.resources.is_empty();
         let (has_rules, demand) = (demand.rules.is_some(), self.demand_id(demand));
         let id = self.shape_id(cpu_milli, memory_mib, demand);
         if has_rules && !self.plain_ids.contains_key(&id) {
             let plain = self.derive(id, |demand| demand.rules = None);
             self.plain_ids.insert(id, plain);
+        }
+        if has_resources && !self.bare_ids.contains_key(&id) {
+            let bare = self.derive(id, |demand| demand.resources.clear());
+            self.bare_ids.insert(id, bare);
         }
         id
     }
@@ -278,11 +285,13 @@ impl Shapes {
         }
     }
 
-    /// The shapes among these (shape, count) entries without their rules, each once with its total, by ascending id.
+    /// The shapes among these (shape, count) entries, each once with its total, by ascending id. Rules and other
+    /// resources are left out, since scorers and kernels know neither.
     pub fn tally(&self, entries: impl IntoIterator<Item = (u32, u32)>) -> Vec<(Shape<'_>, u64)> {
         let mut totals: FxHashMap<u32, u64> = FxHashMap::default();
         for (id, count) in entries {
-            *totals.entry(self.plain(id)).or_default() += u64::from(count);
+            let plain = self.plain(id);
+            *totals.entry(self.bare_ids.get(&plain).copied().unwrap_or(plain)).or_default() += u64::from(count);
         }
         let mut tally: Vec<_> = totals.into_iter().map(|(id, total)| (self.get(id), total)).collect();
         tally.sort_unstable_by_key(|(shape, _)| shape.id);

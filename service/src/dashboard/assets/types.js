@@ -32,7 +32,7 @@
  * @property {number} [submit]
  * @property {string} [team]
  *
- * @typedef {{code: string, permanent: boolean, message: string, nearest_node?: string}} Reason
+ * @typedef {{code: string, rule: string, permanent: boolean, message: string, nearest_node?: string}} Reason
  * @typedef {{node: string, gpu_indices: number[]}} Placement
  * @typedef {{state: string, job: Job, placements: Placement[], reason?: Reason}} JobRecord
  * @typedef {{jobs: JobRecord[], next?: number}} JobList

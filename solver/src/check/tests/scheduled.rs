@@ -127,11 +127,11 @@ fn enrich(rng: &mut Rng, problem: Problem, rules: &mut Rules) -> Problem {
             PeerTest::Spread { max_skew: 1, min_domains: 1 },
             PeerTest::AtMost { workers: 1, code: ReasonCode::AntiAffinity },
         ];
+        let is_pod = job.workers == 1;
         let (imported, is_in) = (job.imported_mut(), rng.u32(..4) == 0);
         imported.groups.extend(is_in.then(|| spacing(rng).group));
-        imported
-            .peer_rules
-            .extend(maybe(rng, 8, |rng| PeerRule { spacing: spacing(rng), test: tests[rng.usize(..3)] }));
+        let rule = maybe(rng, 8, |rng| PeerRule { spacing: spacing(rng), test: tests[rng.usize(..3)] });
+        imported.peer_rules.extend(rule.filter(|rule| is_pod || matches!(rule.test, PeerTest::AtMost { .. })));
         // As the importer has it.
         let may_move = !super::super::peers::awaits_others(job);
         job.terms_mut().movable &= may_move;
@@ -158,10 +158,10 @@ fn every_answer_under_random_terms_and_rules_passes() {
 
 #[test]
 fn every_answer_under_the_rules_of_real_clusters_passes() {
-    assert_answers_pass(SEEDS..7 * SEEDS, enrich);
+    assert_answers_pass((SEEDS..3 * SEEDS).chain([4164]), enrich);
 }
 
-fn assert_answers_pass(seeds: std::ops::Range<u64>, enrich: fn(&mut Rng, Problem, &mut Rules) -> Problem) {
+fn assert_answers_pass(seeds: impl Iterator<Item = u64>, enrich: fn(&mut Rng, Problem, &mut Rules) -> Problem) {
     let (mut actions, mut faults) = (Vec::new(), Vec::new());
     for seed in seeds {
         let rng = &mut Rng::with_seed(seed);

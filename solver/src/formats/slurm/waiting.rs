@@ -63,13 +63,13 @@ fn instance(row: &Job, entry: &Entry, name: &str, is_split: bool, is_throttled: 
     job.terms_mut().group =
         (!row.terms().max_per.is_empty() && matches!(entry.id.part, Part::Component(_))).then(|| name.to_owned());
     if is_throttled {
-        job.imported_mut().hold = held("JobArrayTaskLimit");
+        job.imported_mut().hold.get_or_insert_with(|| held("JobArrayTaskLimit"));
     }
     job
 }
 
-fn held(reason: &str) -> Option<Hold> {
-    Some(Hold { rule: "hold", message: format!("Slurm holds it, for the reason {reason}") })
+fn held(reason: &str) -> Hold {
+    Hold { rule: "hold", message: format!("Slurm holds it, for the reason {reason}") }
 }
 
 impl Queue<'_, '_> {
@@ -117,7 +117,7 @@ impl Queue<'_, '_> {
         }
         match &entry.hold {
             Some(reason) => {
-                job.imported_mut().hold = held(reason);
+                job.imported_mut().hold.get_or_insert_with(|| held(reason));
                 vec![job]
             }
             None => self.apart(job),
