@@ -180,8 +180,11 @@ fn find_header(text: &str, known: &[&str]) -> Option<(usize, u8, Vec<String>)> {
     let mut best_score = 0;
     let mut offset = 0;
     for line in text.split_inclusive(['\n', '\r']).take(2 * MAX_HEADER_LINE) {
+        // A parser is slow to build, so only a line that may win gets one.
+        let letters = if line.len() > MAX_HEADER_BYTES { String::new() } else { key(line) };
+        let most_score = known.iter().filter(|name| letters.contains(name.as_str())).count();
         for separator in SEPARATORS {
-            if line.len() > MAX_HEADER_BYTES || (separator != b',' && !line.contains(char::from(separator))) {
+            if most_score <= best_score || (separator != b',' && !line.contains(char::from(separator))) {
                 continue;
             }
             let Some(Ok(cells)) = reader(line, separator).records().next() else { continue };

@@ -149,10 +149,18 @@ impl Rights {
                 && self.is_fair(state, victim.terms.team, 1)
                 && victim.held_gpu_milli() > 0
         };
-        (!by_shares && self.outranks(state, victim))
+        let spares_share = || self.leaves_share(state, victim.terms.team, victim.held_gpu_milli().min(1));
+        (!by_shares && self.outranks(state, victim) && spares_share())
             .then_some(Ground::Rank)
             .or(reclaim)
             .or_else(|| is_fair().then_some(Ground::FairShare))
+    }
+
+    /// Whether another team still has its share once it has lost so many GPUs. If not, it could evict in return.
+    fn leaves_share(&self, state: &ClusterState, team: TeamId, lost_milli: u64) -> bool {
+        let Some(shares) = self.fair_shares_milli.as_ref().filter(|_| lost_milli > 0) else { return true };
+        let top = state.teams().branches(self.team, team)[1].last();
+        top.is_none_or(|&top| state.teams()[top].gpu_milli.saturating_sub(lost_milli) >= shares[top.0 as usize])
     }
 
     /// Whether a team may lose so many GPUs to a team that is under its share. It keeps its own share, its quota, and as
@@ -170,7 +178,7 @@ impl Rights {
         };
         self.gpu_milli > 0
             && held_milli < shares[ours.0 as usize]
-            && left_milli >= shares[other.0 as usize]
+            && self.leaves_share(state, team, lost_milli)
             && weighed(held_milli + self.gpu_milli, other) <= weighed(left_milli, ours)
             && theirs.iter().all(keeps_quota)
     }
@@ -195,11 +203,11 @@ impl Rights {
         }
         // By ground and team, the GPUs lost and those of the largest victim.
         let mut losses: BTreeMap<(Ground, TeamId), (u64, u64)> = BTreeMap::new();
-        let mut by_share = BTreeSet::new();
+        let mut grounds = BTreeSet::new();
         for own in victims.chunk_by(|a, b| a.gang == b.gang) {
             let gang = state.gang(own[0].gang);
             let Some(ground) = self.ground(state, gang) else { return false };
-            by_share.extend((ground == Ground::FairShare).then_some(gang.terms.team));
+            grounds.insert((ground, gang.terms.team));
             // Whatever its ground, a loss counts against the team's share.
             let reclaimed = if let Ground::Reclaim(dimension) = ground { Some((ground, dimension)) } else { None };
             for (ground, dimension) in reclaimed.into_iter().chain([(Ground::FairShare, None)]) {
@@ -215,11 +223,16 @@ impl Rights {
                 }
             }
         }
-        let is_fair = |team: TeamId| {
+        let is_fair = |(ground, team): (Ground, TeamId)| {
             let top = state.teams().branches(self.team, team)[1].last();
-            top.is_some_and(|&top| self.is_fair(state, team, losses[&(Ground::FairShare, top)].0))
+            let lost_milli = top.map_or(0, |&top| losses[&(Ground::FairShare, top)].0);
+            match ground {
+                Ground::FairShare => self.is_fair(state, team, lost_milli),
+                Ground::Rank => self.leaves_share(state, team, lost_milli),
+                Ground::Reclaim(_) => true,
+            }
         };
-        by_share.into_iter().all(is_fair)
+        grounds.into_iter().all(is_fair)
             && losses.iter().all(|(&(ground, team), &(sum, largest))| match ground {
                 Ground::Reclaim(of) => {
                     quota_and_held(state, team, of).is_none_or(|(quota, held)| held - (sum - largest) > quota)

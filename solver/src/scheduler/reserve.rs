@@ -189,6 +189,7 @@ impl Cycle<'_> {
                 continue;
             }
             (has_gained, next_try) = (false, released.len() + 1 + released.len() / EXACT_RELEASES);
+            self.memory.work += self.state.reservations().len();
             let found = self.trial(|cycle| {
                 reservation::restrict(cycle.state, request, end_ms, NEVER_MS);
                 let places = cycle.find(request)?;
@@ -236,6 +237,7 @@ impl Cycle<'_> {
             let Some(holder) = at_risk.map(|held| held.gang).filter(|_| end_ms > allowed_ms) else { break };
             // Other places may be slower, and then end later still.
             allowed_ms = if allowed_ms == i64::MIN { end_ms } else { NEVER_MS };
+            self.memory.work += self.state.reservations().len();
             let elsewhere = self.trial(|cycle| {
                 reservation::restrict(cycle.state, request, now_ms, allowed_ms);
                 find(cycle)

@@ -224,18 +224,27 @@ impl FreeCapacity {
         demand: &'s Demand,
     ) -> impl Iterator<Item = (usize, Slot, Slot)> + Clone + 's {
         let gpus = self.slots_of(fleet, node).iter().zip(fleet.cards_of(node)).enumerate();
-        gpus.filter_map(move |(gpu, (&slot, card))| {
-            let after = slot.after(card, demand)?;
-            (demand.accepts(card) && self.admits(fleet, node, gpu, demand) && self.allows_model(card.model, demand))
+        gpus.filter_map(
+            #[inline(always)]
+            move |(gpu, (&slot, card))| {
+                let after = slot.after(card, demand)?;
+                (demand.accepts(card)
+                    && self.admits(fleet, node, gpu, demand)
+                    && (demand.rules.is_none() || self.allows_model(card.model, demand)))
                 .then_some((gpu, slot, after))
-        })
+            },
+        )
     }
 
     /// Whether the node has the labels and the other resources.
-    #[inline]
+    #[inline(always)]
     pub fn suits(&self, fleet: &Fleet, node: usize, demand: &Demand) -> bool {
-        fleet.carries(node, &demand.labels)
-            && demand.resources.iter().all(|&(id, amount)| self.resource(fleet, node, id) >= amount)
+        fleet.carries(node, &demand.labels) && (demand.resources.is_empty() || self.has_resources(fleet, node, demand))
+    }
+
+    #[inline(never)]
+    fn has_resources(&self, fleet: &Fleet, node: usize, demand: &Demand) -> bool {
+        demand.resources.iter().all(|&(id, amount)| self.resource(fleet, node, id) >= amount)
     }
 
     /// What a node has free of another resource.
@@ -257,9 +266,13 @@ impl FreeCapacity {
         shape.cpu_milli <= self.cpu_milli[node]
             && shape.memory_mib <= self.memory_mib[node]
             && self.suits(fleet, node, shape.demand)
-            && self
-                .rules_of(shape.demand)
-                .is_none_or(|(peers, rules)| peers.probe(fleet, rules).objection(node).is_none())
+            && (shape.demand.rules.is_none() || self.keeps_rules(fleet, node, shape.demand))
+    }
+
+    /// Out of line, so that the loops over plain jobs stay small.
+    #[inline(never)]
+    fn keeps_rules(&self, fleet: &Fleet, node: usize, demand: &Demand) -> bool {
+        self.rules_of(demand).is_none_or(|(peers, rules)| peers.probe(fleet, rules).objection(node).is_none())
     }
 
     /// Whether a worker on this GPU would keep its own bound on slowdown and those of the jobs there.
@@ -269,7 +282,7 @@ impl FreeCapacity {
     }
 
     /// Whether a worker's team may take all of the worker's GPUs from this model.
-    #[inline(always)]
+    #[inline(never)]
     fn allows_model(&self, model: u32, demand: &Demand) -> bool {
         self.rules_of(demand)
             .is_none_or(|(peers, rules)| peers.broken_bound(rules, model, demand.count, true).is_none())

@@ -67,7 +67,7 @@ pub struct RuleFlags {
     /// Allow those, and also of jobs of the same priority that have much more work left
     #[arg(long, switch(), help_heading = HEADING)]
     preempt_equal: Option<bool>,
-    /// Allow what --preempt does, and let a team under its weighted share evict from one over it
+    /// As --preempt, but a team is sure of its weighted share, and may evict from one over its own
     #[arg(long, switch(), help_heading = HEADING)]
     preempt_fair: Option<bool>,
     #[arg(long, value_name = "SECONDS", value_parser = parse_duration_ms, help_heading = HEADING)]

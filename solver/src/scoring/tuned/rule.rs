@@ -196,13 +196,17 @@ impl Tuned {
         let (slots, cards, classes) =
             (&free.slots[range.clone()], &fleet.cards[range.clone()], &self.tags.card_class[range]);
         let waste: &[i32; LEVELS] = self.weights.waste.as_slice().try_into().expect("a cost for each level");
-        let cost = |gpu: usize, lost: u16| {
-            let (level, price) = (usize::from(slots[gpu].level), self.weights.prices[usize::from(classes[gpu])]);
-            let outlasting = ends.map_or(0, |ends| {
-                self.weights.departures.on_gpu(shape.lifetime, ends.seconds_until(ends.gpus_ms[first + gpu]))
-            });
-            waste[level - usize::from(lost)] - waste[level] + ((price * i32::from(lost)) >> 10) + outlasting
-        };
+        // Only an argument may carry the attribute. Left to itself, the compiler makes this a call in the hottest loop.
+        let cost = std::convert::identity(
+            #[inline(always)]
+            |gpu: usize, lost: u16| {
+                let (level, price) = (usize::from(slots[gpu].level), self.weights.prices[usize::from(classes[gpu])]);
+                let outlasting = ends.map_or(0, |ends| {
+                    self.weights.departures.on_gpu(shape.lifetime, ends.seconds_until(ends.gpus_ms[first + gpu]))
+                });
+                waste[level - usize::from(lost)] - waste[level] + ((price * i32::from(lost)) >> 10) + outlasting
+            },
+        );
         // The loops are written to compile without branches on the levels, which no predictor guesses.
         let (mut roomy, mut idle): (GpuSet, GpuSet) = (0, 0);
         for (gpu, slot) in slots.iter().enumerate() {
