@@ -55,3 +55,19 @@ fn the_headline_completion_times_on_philly_hold() {
         assert_eq!(figures["runs"][0]["mean_completion_s"].as_f64().map(f64::round), Some(expected_s), "{figures}");
     }
 }
+
+/// Here a holder that cannot evict and a gang that a reservation bars each lead the walk to the other.
+#[test]
+fn a_replay_of_philly_with_evictions_between_equals_ends() {
+    let Some(data) = public_data("the philly trace") else { return };
+    let folder = Folder::new();
+    let nodes = String::from_iter((0..80).map(|node| format!("n{node},96,786432,8\n")));
+    folder.write("nodes.csv", format!("name,cpu,memory_mib,gpus\n{nodes}"));
+    let trace = std::fs::read_to_string(data.join("philly/philly.csv")).unwrap();
+    folder.write("jobs.csv", String::from_iter(trace.split_inclusive('\n').take(8000)));
+    let printed =
+        folder.succeed("simulate --nodes nodes.csv --jobs jobs.csv --json --split-large --preempt-equal --steps 0");
+    let figures: serde_json::Value = serde_json::from_str(&printed.stdout).unwrap();
+    assert_eq!(figures["runs"][0]["finished_jobs"], 7999, "{figures}");
+    assert!(figures["runs"][0]["evictions"].as_u64() > Some(0), "{figures}");
+}

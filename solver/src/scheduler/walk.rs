@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::ops::Bound;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use crate::constraints::quota;
@@ -31,11 +31,13 @@ pub(super) struct Walk {
     cursors: FxHashMap<TeamId, Cursor>,
     /// The teams whose next turns are yet to be listed.
     unlisted: SmallVec<[TeamId; 4]>,
+    followed: FxHashSet<GangId>,
 }
 
 impl Walk {
     pub fn new(state: &ClusterState) -> Self {
-        Self { turns: BinaryHeap::new(), cursors: FxHashMap::default(), unlisted: state.queue().teams().collect() }
+        let (turns, cursors, followed) = Default::default();
+        Self { turns, cursors, followed, unlisted: state.queue().teams().collect() }
     }
 
     /// The team and the key whose turn is next.
@@ -79,8 +81,9 @@ impl Walk {
         Some(key.gang)
     }
 
-    /// Gives a turn to a gang that is not the first of its class.
+    /// Gives a turn to a gang that is not the first of its class. It gets only one, since two can lead to each other.
     pub fn follow(&mut self, team: TeamId, key: Option<QueueKey>) {
+        let key = key.filter(|key| self.followed.insert(key.gang));
         self.cursors.entry(team).or_default().followers.extend(key.map(Reverse));
     }
 
