@@ -162,7 +162,8 @@ fn model(bytes: &[u8]) -> Result<()> {
 
 fn snapshot(nodes: &Path, jobs: &Path) -> Result<()> {
     if is_worth_using(formats::read_problem(nodes, jobs)?.value.jobs()) {
-        advise::advise(nodes, jobs, quick(), true).expect("a snapshot that can be read can be advised on");
+        advise::advise(nodes, jobs, formats::OptionSet { solver: quick(), ..Default::default() }, true)
+            .expect("a snapshot that can be read can be advised on");
         replay(nodes, jobs)?;
     }
     Ok(())
