@@ -31,6 +31,10 @@ const CONTENDERS_PER_MOVE: usize = 16;
 const REVISIONS_PER_CONTENDER: usize = 2;
 const MIN_REVISIONS: usize = 64;
 
+/// Where cycles recur, a move must gain so many times its cost, and so many restarts of one GPU besides.
+const COST_MARGIN: Worth = 2;
+const FEE_RESTARTS: i64 = 10;
+
 /// A gang that the search may start.
 pub(super) struct Contender {
     pub request: Request,
@@ -75,7 +79,7 @@ impl Contender {
 
 impl Cycle<'_> {
     /// The waiting gangs that ask for GPUs, and for no more than are free in all.
-    pub(super) fn blocked_contenders(&mut self) -> Vec<Contender> {
+    pub(super) fn blocked_requests(&self) -> Vec<Request> {
         let queue = self.state.queue();
         let most = if queue.order == QueueOrder::Strict { 1 } else { CONTENDERS_PER_MOVE * self.moves_left() };
         // The starts of this cycle may give way.
@@ -103,14 +107,24 @@ impl Cycle<'_> {
         };
         let mut keys = Vec::from_iter(heads.flat_map(with_followers));
         keys.sort_unstable();
-        let requests = Vec::from_iter(keys.iter().filter_map(|key| self.admitted_request(key.gang)).take(most));
-        let waits_ms = if requests.is_empty() { Vec::new() } else { self.waits_ms(&requests) };
-        let contenders =
-            requests.into_iter().zip(waits_ms).map(|(request, wait_ms)| Contender::blocked(request, wait_ms));
-        contenders.filter(|own| own.request.gpu_milli > 0 && own.gain() > 0).collect()
+        Vec::from_iter(keys.iter().filter_map(|key| self.admitted_request(key.gang)).take(most))
     }
 
-    /// Adds this cycle's last starts of one plain worker. One with no duration gives way to more capacity of its own team.
+    /// Those of them that have something to gain.
+    pub(super) fn contenders_of(&mut self, requests: Vec<Request>) -> Vec<Contender> {
+let (waits_ms, least_gain) = (self.waits_ms(&requests), self.hurdle(0) - 1);
+        let contenders =
+            requests.into_iter().zip(waits_ms).map(|(request, wait_ms)| Contender::blocked(request, wait_ms));
+        contenders.filter(|own| own.request.gpu_milli > 0 && own.gain() > least_gain).collect() }
+
+    /// What a move of this cost must gain. Where cycles recur, a gain is a forecast that later arrivals wear away.
+    fn hurdle(&self, cost_gpu_ms: u64) -> Worth {
+        let cost = Worth::from(cost_gpu_ms);
+        let fee = Worth::from(FEE_RESTARTS * self.state.rules.restart_ms);
+1 + if self.policy.move_effort.recurs { COST_MARGIN * cost + fee } else { cost }
+}
+
+/// Adds this cycle's last starts of one plain worker. One with no duration gives way to more capacity of its own team.
     pub(super) fn add_revisable_starts(&self, contenders: &mut Vec<Contender>) {
         let state = &*self.state;
         if !self.policy.move_effort.may_revise || state.events().iter().any(|event| event.action != Action::Start) {
@@ -159,13 +173,13 @@ impl Cycle<'_> {
                 allowances.len() - 1
             })
         };
-        let surcharge = if contenders.iter().any(|own| own.is_ordered) { ORDERED_MOVE } else { 1 };
+        let surcharge = if contenders.iter().any(|own| own.is_ordered) { ORDERED_MOVE } else { 0 };
         let mut workers = Vec::from_iter(movers.iter().zip(shapes).map(|(own, shape)| {
             let budget = state.gang(own.gang).terms.budget.as_ref();
             let budget = budget.map(|budget| (allowance((&budget.name, "budget"), spent.left(budget).into()), 1));
             Worker {
                 shape,
-                role: Role::Running { home: own.place, cost: surcharge + Worth::from(cost_gpu_ms(state, own)), budget },
+                role: Role::Running { home: own.place, cost: surcharge + self.hurdle(cost_gpu_ms(state, own)), budget },
             }
         }));
         let ranks = Vec::from_iter(BTreeSet::from_iter(contenders.iter().map(|own| own.rank(state))));

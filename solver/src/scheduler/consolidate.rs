@@ -6,7 +6,7 @@ use std::time::Instant;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::candidates::{Contender, UNTOLD_WAIT};
-use super::cycle::{Consolidation, Cycle};
+use super::cycle::{Consolidation, Cycle, MoveRest};
 use super::moves::{gpu_ms, is_movable};
 use super::placement::Places;
 use super::rearrange::layout::{LAST_STAGE, Layout, Position};
@@ -24,6 +24,8 @@ use crate::state::request::Request;
 const SEARCH_PART: f64 = 0.9;
 /// The most ranks that are searched in one cycle.
 const MAX_RANKS: usize = 256;
+/// A search costs more for each further gang that waits, and so a fruitless one is followed by this much more rest.
+const REST_PER_RIVAL_MS: i64 = 2000;
 
 /// What the search has found, and every rule allows.
 #[derive(Default)]
@@ -94,8 +96,27 @@ impl Cycle<'_> {
         {
             return Proposal::default();
         }
-        let mut contenders = self.blocked_contenders();
-        if contenders.is_empty() || self.is_out_of_time() {
+        let requests = self.blocked_requests();
+        let (classes, now_ms) = (FxHashSet::from_iter(requests.iter().map(|own| self.state.class_of(own.gang))), self.state.now_ms);
+        let rest = &mut self.memory.move_rest;
+        rest.is_owed = !classes.is_empty() && now_ms < rest.until_ms && classes.is_subset(&rest.classes);
+        if rest.is_owed || classes.is_empty() {
+            return Proposal::default();
+        }
+        let until_ms = now_ms + REST_PER_RIVAL_MS * (requests.len() as i64 - 1);
+        let (proposal, rest) = (self.propose_for(requests), &mut self.memory.move_rest);
+        if self.policy.move_effort.recurs && !proposal.has_changes {
+            rest.until_ms = until_ms;
+            rest.classes.extend(classes);
+        } else {
+            *rest = MoveRest::default();
+        }
+        proposal
+    }
+
+fn propose_for(&mut self, requests: Vec<Request>) -> Proposal {
+        let mut contenders = self.contenders_of(requests);
+if contenders.is_empty() || self.is_out_of_time() {
             return Proposal::default();
         }
         let blocked = contenders.len();

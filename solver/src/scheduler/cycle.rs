@@ -98,10 +98,21 @@ pub(super) struct Memory {
     pub demotions: BTreeSet<(i64, GangId)>,
     /// The moves of the plan so far.
     pub move_groups: Vec<MoveGroup>,
-    /// The gang that the rules ask to make room for.
+    pub move_rest: MoveRest,
+/// The gang that the rules ask to make room for.
     pub favoured: Option<GangId>,
     /// Counts the work done, for callers that bound it.
     pub work: usize,
+}
+
+/// The pause after searches for moves that found nothing.
+#[derive(Default)]
+pub(super) struct MoveRest {
+    pub until_ms: i64,
+    /// Those that they were for. Any other ends the pause.
+    pub classes: FxHashSet<ClassId>,
+    /// A cycle has gone without its search.
+    pub is_owed: bool,
 }
 
 /// What a cycle did besides its events.

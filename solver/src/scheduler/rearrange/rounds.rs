@@ -28,13 +28,15 @@ pub(crate) struct MoveEffort {
     pub idle_rounds: u32,
     /// Whether it may change the starts that the cycle has already decided.
     pub may_revise: bool,
+    /// Another cycle will follow. It then moves only for a clear gain, and rests after a search that finds none.
+    pub recurs: bool,
 }
 
 impl MoveEffort {
     /// For one answer.
-    pub const USUAL: Self = Self { seed: 0, searches: 4, steps: 64, max_rounds: 64, idle_rounds: 8, may_revise: true };
+    pub const USUAL: Self = Self { seed: 0, searches: 4, steps: 64, max_rounds: 64, idle_rounds: 8, may_revise: true, recurs: false };
     /// For a cycle that runs at every event, and so soon gets another try.
-    pub const BRIEF: Self = Self { searches: 1, steps: 24, max_rounds: 1, ..Self::USUAL };
+    pub const BRIEF: Self = Self { searches: 1, steps: 24, max_rounds: 1, recurs: true, ..Self::USUAL };
 
     /// For as long as a deadline allows, on every core.
     pub fn until_deadline() -> Self {
