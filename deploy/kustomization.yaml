@@ -6,6 +6,8 @@ resources:
   - scheduler.yaml
   # Only for clusters with HAMi's device plugin.
   - hami.yaml
+# To run under policy/policy.json, add:
+# components: [policy]
 images:
   # Set this to the image that you built from the Dockerfile.
   - name: swarmfit

@@ -35,6 +35,7 @@ data:
         # Only pods that ask for one of these reach swarmfit. Add your MIG profiles, such as nvidia.com/mig-1g.10gb.
         managedResources:
           - {name: nvidia.com/gpu}
+          - {name: nvidia.com/gpu.shared}
           - {name: nvidia.com/gpumem, ignoredByScheduler: true}
           - {name: nvidia.com/gpumem-percentage, ignoredByScheduler: true}
           - {name: nvidia.com/gpucores, ignoredByScheduler: true}

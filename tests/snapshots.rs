@@ -113,17 +113,54 @@ fn kubectl_output_reads_the_same_however_it_was_saved() {
 }
 
 #[test]
-fn bad_kubectl_output_is_refused_with_its_line() {
+fn bad_kubectl_output_is_refused_with_its_cause() {
     let folder = Folder::new();
     let text = folder.read("kubernetes.json");
     for (content, message) in [
-        (text.replacen("1024Gi", "1GB", 1), "line 7: \"1GB\" is not a quantity"),
         (text[..text.len() / 2].to_owned(), "check that it is complete"),
-        ("apiVersion: v1\nitems: []\n".into(), "-o json"),
+        ("apiVersion: v1\nitems:\n- a: [\n".into(), "the YAML is malformed"),
     ] {
         folder.write("bad", content);
         folder.refuse("advise --nodes bad --jobs bad", message);
     }
+}
+
+#[test]
+fn one_odd_object_is_a_warning_and_its_node_stays() {
+    let folder = Folder::new();
+    folder.write("odd", folder.read("kubernetes.json").replacen("1024Gi", "1GB", 1));
+    let advice = advice(&folder, "--nodes odd --jobs odd");
+    let warning = advice["warnings"][0].as_str().unwrap();
+    assert!(warning.starts_with("Node \"") && warning.contains("line 7: \"1GB\" is not a quantity"), "{warning}");
+    assert!(folder.succeed("advise --nodes odd --jobs odd").stdout.starts_with("10 nodes"));
+}
+
+#[test]
+fn a_format_that_is_not_read_is_named() {
+    let folder = Folder::new();
+    for (content, name) in [
+        (&b"\xFD7zXZ\0\0\x04"[..], "with xz"),
+        (b"BZh51AY&SY\x01", "with bzip2"),
+        (b"\x28\xB5\x2F\xFD\x24", "with zstd"),
+        (b"{\"name\": \"a\"}\n{\"name\": \"b\"}\n", "JSON Lines"),
+    ] {
+        folder.write("other", content);
+        for command in [
+            "solve --nodes other --jobs other --out -",
+            "simulate --nodes slurm.txt --jobs other",
+            "predict backtest --history other",
+        ] {
+            folder.refuse(command, name);
+        }
+    }
+}
+
+#[test]
+fn solve_warns_of_a_spreadsheets_day_numbers() {
+    let folder = Folder::new();
+    folder.write("days.csv", include_str!("fixtures/cases/day-numbers.csv"));
+    let run = folder.succeed("solve --nodes slurm.txt --jobs days.csv --out -");
+    assert!(run.stderr.contains("spreadsheet"), "{run:?}");
 }
 
 #[test]

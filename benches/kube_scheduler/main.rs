@@ -1,10 +1,20 @@
 //! GPUs allocated and pods bound a second on openb nodes, through a real kube-scheduler.
 //!
 //! `cargo bench -p swarmfit --bench kube_scheduler -- [burst|stream] [CONTENDER...] [SEED...]`
+//!
+//! With `replay` or `kills` in place of an arrival, it compares a live policy with `simulate`, or kills the leader.
 
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]
 #[path = "../../tests/kubernetes/harness/mod.rs"]
 mod harness;
+#[path = "../../tests/kubernetes/kills.rs"]
+mod kills;
+#[path = "../../tests/kubernetes/kubelet.rs"]
+mod kubelet;
+#[allow(dead_code, reason = "the tests use the rest")]
+#[path = "../../tests/kubernetes/proxy.rs"]
+mod proxy;
+mod replay;
 mod tally;
 
 use std::path::Path;
@@ -17,25 +27,18 @@ use serde_json::{Value, json};
 use swarmfit_solver::formats::{read_history, read_nodes};
 use swarmfit_solver::model::{Job, Node, WHOLE_GPU_MILLI};
 
-use self::harness::{Cluster, PODS, RUNTIME, Replica};
+use self::harness::{Cluster, PODS, RUNTIME, Replica, STOCK};
 use self::tally::Tally;
 
 /// Of the 1,213, which makes 304.
 const EVERY_NTH_NODE: usize = 4;
 const SEEDS: [u64; 3] = [1, 2, 3];
-const CONTENDERS: [&str; 5] = ["default", "most-allocated", "most-allocated-gpu", "idle-extender", "swarmfit"];
+const CONTENDERS: [&str; 6] =
+    ["default", "most-allocated", "most-allocated-gpu", "idle-extender", "swarmfit", "swarmfit-policy"];
 /// In a burst, every pod exists before the scheduler starts. In a stream, one client creates them while it runs.
 const ARRIVALS: [&str; 2] = ["burst", "stream"];
 
-const STOCK: &str = "
-apiVersion: kubescheduler.config.k8s.io/v1
-kind: KubeSchedulerConfiguration
-leaderElection: {leaderElect: false}
-percentageOfNodesToScore: 100
-podMaxBackoffSeconds: 4
-profiles:
-  - schedulerName: swarmfit
-";
+const KILLS: usize = 20;
 
 /// The trace's whole-GPU pods, drawn at random until they ask for every GPU.
 fn workload(data: &Path, seed: u64) -> (Vec<Node>, Vec<Job>) {
@@ -103,10 +106,19 @@ fn set_up(cluster: &Cluster, contender: &str) -> (String, Option<Replica>) {
             (format!("{STOCK}extenders: [{extender}]\n"), None)
         }
         _ => {
-            let replica = Replica::start(cluster, cluster.api_port, &[]);
+            std::fs::write(cluster.path("policy.json"), "{}").expect("a policy file");
+            let flags: &[&str] = if contender == "swarmfit" { &[] } else { &["--policy-file=policy.json"] };
+            let replica = Replica::start(cluster, cluster.api_port, flags);
             (cluster.scheduler_config(replica.port), Some(replica))
         }
     }
+}
+
+fn await_scheduler(cluster: &Cluster) {
+    cluster.admin.post(PODS, &harness::pod("probe", &[]));
+    let is_bound = |pod: Value| harness::node_of(&pod).is_some();
+    harness::wait_until("the scheduler runs", || cluster.admin.pod("probe").is_some_and(is_bound));
+    cluster.admin.delete_pod("probe");
 }
 
 /// The percent of the GPUs that are allocated, and the pods bound a second.
@@ -120,10 +132,7 @@ fn run(data: &Path, contender: &str, arrival: &str, seed: u64) -> Option<(f64, f
     }
     let scheduler = cluster.scheduler(&config);
     if arrival == "stream" {
-        cluster.admin.post(PODS, &harness::pod("probe", &[]));
-        let is_bound = |pod: Value| harness::node_of(&pod).is_some();
-        harness::wait_until("the scheduler runs", || cluster.admin.pod("probe").is_some_and(is_bound));
-        cluster.admin.delete_pod("probe");
+        await_scheduler(&cluster);
         create();
     }
     let (gpus, pods_per_second) = tally.finish(jobs.len());
@@ -134,6 +143,16 @@ fn run(data: &Path, contender: &str, arrival: &str, seed: u64) -> Option<(f64, f
         nodes.len()
     );
     Some((100.0 * gpus as f64 / capacity as f64, pods_per_second))
+}
+
+fn report_kills(seed: u64) {
+    let Some(rounds) = kills::kill_leaders(KILLS, seed) else { return };
+    println!(
+        "| pods bound at the kill | gangs then bound in part | seconds with no leader | pods bound in the end |\n|---|---|---|---|"
+    );
+    for kills::Round { bound_at_kill, gangs_cut, gap, bound_in_the_end } in rounds {
+        println!("| {bound_at_kill} | {gangs_cut} | {:.1} | {bound_in_the_end} |", gap.as_secs_f64());
+    }
 }
 
 fn main() {
@@ -147,6 +166,11 @@ fn main() {
     };
     let seeds: Vec<u64> = arguments.iter().filter_map(|argument| argument.parse().ok()).collect();
     let seeds = if seeds.is_empty() { SEEDS.to_vec() } else { seeds };
+    if arguments.iter().any(|argument| argument == "replay") {
+        return replay::compare(&seeds, &chosen(&["default", "swarmfit"]));
+    } else if arguments.iter().any(|argument| argument == "kills") {
+        return report_kills(seeds[0]);
+    }
     println!(
         "| arrival | scheduler | % of GPUs allocated, for each seed | pods a second, for each seed |\n|---|---|---|---|"
     );

@@ -64,6 +64,11 @@ impl Tally {
         Self { seen, watching }
     }
 
+    /// When the pod `namespace/name` was bound.
+    pub fn start_of(&self, key: &str) -> Option<Instant> {
+        self.seen.lock().bound.get(key).map(|own| own.0)
+    }
+
     /// Waits until nothing more is bound. Gives the GPUs, and the pods a second from the first binding to the last.
     pub fn finish(self, pods: usize) -> (u32, f64) {
         wait_until("the scheduler is done", || {
@@ -71,11 +76,17 @@ impl Tally {
             let seen = self.seen.lock();
             seen.tried.len() == pods && seen.bound.values().all(|(time, _)| time.elapsed() > QUIET_TIME)
         });
-        self.watching.abort();
+
         let seen = self.seen.lock();
         let times = || seen.bound.values().map(|(time, _)| *time);
         let span = times().max().zip(times().min()).map(|(last, first)| last - first).expect("a binding");
         (seen.bound.values().map(|(_, gpus)| gpus).sum(), (seen.bound.len() - 1) as f64 / span.as_secs_f64())
+    }
+}
+
+impl Drop for Tally {
+    fn drop(&mut self) {
+        self.watching.abort();
     }
 }
 

@@ -1,16 +1,10 @@
 //! Gangs bind whole or not at all.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::harness::{Cluster, PODS, hami_node, name, node, pod, wait_until};
+use crate::harness::{Cluster, PODS, hami_node, labelled, member, name, node, pod, wait_until};
 use crate::kubelet::Kubelet;
 use crate::{CARD_MIB, HALF};
-
-pub fn member(gang: &str, number: usize, size: usize, limits: &[(&str, u32)]) -> Value {
-    let mut pod = pod(&format!("{gang}-{number}"), limits);
-    pod["metadata"]["labels"] = json!({"swarmfit.io/gang": gang, "swarmfit.io/gang-size": size.to_string()});
-    pod
-}
 
 #[test]
 fn of_two_gangs_that_need_every_node_one_runs_and_the_other_holds_nothing() {
@@ -78,4 +72,32 @@ fn a_gang_whose_binding_is_refused_is_not_begun_or_is_undone() {
     cluster.admin.add_pods((0..2).map(|number| member("undone", number, 2, &[("gpu", 8)])));
     wait_until("the bound pod is evicted", || cluster.admin.pod("undone-0").is_none());
     assert_eq!((cluster.bound(""), replica.metric("bindings_total")), (0, 1));
+}
+
+#[test]
+fn a_pod_group_states_the_size_and_a_gated_member_does_not_count() {
+    let Some(cluster) = Cluster::start() else { return };
+    cluster.admin.add_node(&node("a", 8));
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    let spec = json!({
+        "group": "scheduling.volcano.sh", "scope": "Namespaced", "names": {"plural": "podgroups", "kind": "PodGroup"},
+        "versions": [{"name": "v1beta1", "served": true, "storage": true, "schema": schema}],
+    });
+    let definition = json!({"metadata": {"name": "podgroups.scheduling.volcano.sh"}, "spec": spec});
+    cluster.admin.post("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", &definition);
+    let group = json!({"apiVersion": "scheduling.volcano.sh/v1beta1", "kind": "PodGroup", "metadata": {"name": "g"}, "spec": {"minMember": 3}});
+    let groups = "/apis/scheduling.volcano.sh/v1beta1/namespaces/default/podgroups";
+    wait_until("the kind is served", || cluster.admin.call("POST", groups, &group).is_ok());
+    let ((_replica, _scheduler), _kubelet) = (cluster.switch_on(&[]), Kubelet::start(&cluster));
+
+    let mut pods =
+        ["g-0", "g-1", "g-2"].map(|name| labelled("scheduling.k8s.io/group-name", "g", pod(name, &[("gpu", 2)])));
+    pods[2]["spec"]["schedulingGates"] = json!([{"name": "kueue.x-k8s.io/admission"}]);
+    cluster.admin.add_pods(pods);
+    cluster.await_reason("g", "has 2 of its 3 pods");
+    cluster.admin.add_pods([pod("other", &[("gpu", 2)])]);
+    cluster.await_running("other", 1);
+    assert_eq!(cluster.bound("g"), 0);
+    cluster.admin.patch(&format!("{PODS}/g-2"), &json!({"spec": {"schedulingGates": null}}));
+    cluster.await_running("g", 3);
 }

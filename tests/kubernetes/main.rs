@@ -1,9 +1,13 @@
 //! swarmfit behind a real kube-scheduler, API server and etcd. A mock stands in for the kubelets.
 
+mod devices;
 mod extender;
 mod gangs;
 mod harness;
+mod installing;
+mod kills;
 mod kubelet;
+mod policy;
 mod preemption;
 mod proxy;
 mod replicas;
@@ -31,6 +35,13 @@ impl Cluster {
     fn await_running(&self, prefix: &str, count: usize) {
         let running = || self.pods_named(prefix).iter().filter(|pod| pod["status"]["phase"] == "Running").count();
         wait_until(&format!("{count} of {prefix}* run"), || running() == count);
+    }
+
+    /// Waits until `kubectl describe` shows this of a pod.
+    #[track_caller]
+    fn await_description(&self, pod: &str, words: &str) {
+        let description = || self.kubectl(&["describe", "pod", "--namespace=default", pod]);
+        wait_until(&format!("{pod} is described with {words:?}"), || description().contains(words));
     }
 
     /// Waits until a pod that still waits has this in its status, and gives its name.

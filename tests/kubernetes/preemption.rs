@@ -2,8 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::gangs::member;
-use crate::harness::{Cluster, hami_node, node, pod};
+use crate::harness::{Cluster, hami_node, member, node, pod};
 use crate::kubelet::Kubelet;
 use crate::{CARD_MIB, HALF};
 

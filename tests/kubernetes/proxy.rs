@@ -1,4 +1,4 @@
-//! A network between a replica and the API server that can stall or break.
+//! A network link that can stall, break or lead elsewhere.
 
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
@@ -17,6 +17,7 @@ pub enum Link {
 pub struct Proxy {
     pub port: u16,
     link: watch::Sender<Link>,
+    target_port: watch::Sender<u16>,
     accepting: JoinHandle<()>,
 }
 
@@ -24,12 +25,18 @@ impl Proxy {
     pub fn to(target_port: u16) -> Self {
         let listener = RUNTIME.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
         let (port, (link, state)) = (listener.local_addr().unwrap().port(), watch::channel(Link::Up));
+        let (target_port, target) = watch::channel(target_port);
         let accepting = RUNTIME.spawn(async move {
             while let Ok((near, _)) = listener.accept().await {
-                tokio::spawn(relay(near, target_port, state.clone()));
+                tokio::spawn(relay(near, *target.borrow(), state.clone()));
             }
         });
-        Self { port, link, accepting }
+        Self { port, link, target_port, accepting }
+    }
+
+    /// Sends new connections to another port, as a Service does.
+    pub fn redirect(&self, target_port: u16) {
+        self.target_port.send_replace(target_port);
     }
 
     pub fn set(&self, link: Link) {

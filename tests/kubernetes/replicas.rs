@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use crate::harness::{Cluster, PODS, Replica, hami_node, node, pod, wait_until};
+use crate::kills::{Round, kill_leaders};
 use crate::kubelet::{self, Kubelet};
 use crate::proxy::{Link, Proxy};
 use crate::{CARD_MIB, HALF};
@@ -73,4 +74,12 @@ fn a_deposed_leader_cannot_bind_and_a_stopping_one_hands_over() {
     assert_ne!(cluster.admin.get(lease)["spec"]["holderIdentity"], holder);
     wait_until("it leads again", || old.metric("leading") == 1 && old.is_ready());
     assert_eq!(filter(&old, &first)["NodeNames"], json!([]));
+}
+
+#[test]
+fn a_killed_leader_leaves_no_device_booked_twice_no_limit_passed_and_no_gang_in_part() {
+    for Round { bound_at_kill, bound_in_the_end, gangs_cut, gap } in kill_leaders(1, 1).into_iter().flatten() {
+        println!("{gangs_cut} gangs were cut, and a new leader served after {gap:.1?}");
+        assert!(bound_in_the_end > bound_at_kill.max(20), "{bound_at_kill} and then {bound_in_the_end}");
+    }
 }

@@ -2,14 +2,7 @@
 
 use serde_json::json;
 
-use crate::harness::{Cluster, PODS, Replica, SECRET, node, pod, wait_until};
-
-const STOCK: &str = "
-apiVersion: kubescheduler.config.k8s.io/v1
-kind: KubeSchedulerConfiguration
-leaderElection: {leaderElect: false}
-profiles: [{schedulerName: swarmfit}]
-";
+use crate::harness::{Cluster, PODS, Replica, SECRET, STOCK, labelled, node, pod, wait_until};
 
 #[test]
 fn the_shadow_shows_a_better_packing_beside_the_real_one() {
@@ -57,4 +50,40 @@ fn the_shadow_shows_a_better_packing_beside_the_real_one() {
     let log = shadow.process.log();
     assert!(log.contains("default/wide") && !log.contains("forbidden") && !log.contains(SECRET), "{log}");
     assert_eq!(shadow.client.call("POST", "/v1/extender/filter", &json!({})).unwrap_err().0, 404);
+}
+
+#[test]
+fn the_shadow_keeps_to_the_pods_rules_and_its_history_replays() {
+    let Some(cluster) = Cluster::with_chart(json!({})) else { return };
+    ["a", "b"].iter().for_each(|name| cluster.admin.add_node(&node(name, 8)));
+    let (shadow, _scheduler) = (Replica::start(&cluster, cluster.api_port, &[]), cluster.scheduler_as_admin(STOCK));
+    let apart = json!({"labelSelector": {"matchLabels": {"app": "web"}}, "topologyKey": "kubernetes.io/hostname"});
+    for number in 0..4 {
+        let mut pod = labelled("app", "web", pod(&format!("web-{number}"), &[("gpu", 4)]));
+        pod["spec"]["affinity"]["podAntiAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"] = json!([apart]);
+        cluster.admin.post(PODS, &pod);
+    }
+    let usage = json!({"gpus": 16, "gpus_allocated": 8.0, "idle_nodes": 0, "waiting_pods": 2});
+    wait_until("both clusters run two", || {
+        let report = shadow.client.get("/v1/shadow");
+        report["swarmfit"] == usage
+            && report["real"] == usage
+            && report.to_string().matches("anti-affinity").count() == 2
+    });
+    wait_until("the team's use shows", || shadow.metric("team_gpus{team=\"default\"}") == 8);
+    cluster.admin.delete_pod("web-0");
+    wait_until("three have started", || shadow.client.get("/v1/shadow/trace")["jobs"].as_array().unwrap().len() == 3);
+
+    std::fs::write(cluster.path("trace.json"), shadow.client.get("/v1/shadow/trace").to_string()).unwrap();
+    for (command, shown) in [
+        ("simulate --jobs trace.json --json", "\"finished_jobs\": 3"),
+        ("tune --history trace.json --out tuned.json --steps 1", "wait"),
+        ("capacity --jobs trace.json --target mean-wait=1h", "node"),
+    ] {
+        let mut binary = std::process::Command::new(env!("CARGO_BIN_EXE_swarmfit"));
+        let arguments = format!("{command} --nodes trace.json --backend cpu");
+        let run = binary.current_dir(cluster.path("")).args(arguments.split(' ')).output().unwrap();
+        assert!(run.status.success() && String::from_utf8_lossy(&run.stdout).contains(shown), "{run:?}");
+    }
+    assert!(!shadow.process.log().contains("cannot be read"));
 }

@@ -9,7 +9,7 @@ const HOST: &str = "kubernetes.io/hostname";
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
 
-fn node(name: &str, labels: Value, resources: Value) -> Value {
+pub fn node(name: &str, labels: Value, resources: Value) -> Value {
     let allocatable = and(json!({"cpu": "64", "memory": "64Gi", "pods": "110"}), resources);
     json!({"kind": "Node", "metadata": {"name": name, "labels": and(json!({HOST: name}), labels)}, "status": {"allocatable": allocatable}})
 }
@@ -20,16 +20,16 @@ fn zones(names: &[&str]) -> Vec<Value> {
 }
 
 /// Its label `app` is its name without the digits.
-fn pod(name: &str, spec: Value) -> Value {
+pub fn pod(name: &str, spec: Value) -> Value {
     let labels = json!({"app": name.trim_end_matches(char::is_numeric)});
     json!({"kind": "Pod", "metadata": {"name": name, "namespace": "ml", "labels": labels}, "spec": and(asking(json!({"cpu": 1})), spec)})
 }
 
-fn pods(app: &str, count: u32, spec: Value) -> Vec<Value> {
+pub fn pods(app: &str, count: u32, spec: Value) -> Vec<Value> {
     (0..count).map(|number| pod(&format!("{app}{number}"), spec.clone())).collect()
 }
 
-fn asking(limits: Value) -> Value {
+pub fn asking(limits: Value) -> Value {
     json!({"containers": [{"resources": {"limits": limits}}]})
 }
 
@@ -45,16 +45,16 @@ fn spread(app: &str, more: Value) -> Value {
     json!({"topologySpreadConstraints": [and(and(term(app, "zone"), json!({"maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"})), more)]})
 }
 
-fn export(lists: &[Vec<Value>]) -> Value {
+pub fn export(lists: &[Vec<Value>]) -> Value {
     json!({"apiVersion": "v1", "kind": "List", "items": lists.concat()})
 }
 
 #[track_caller]
-fn solve(lists: &[Vec<Value>]) -> Answer {
+pub fn solve(lists: &[Vec<Value>]) -> Answer {
     Answer::to(export(lists), json!({}))
 }
 
-fn advice(cluster: impl ToString) -> Value {
+pub fn advice(cluster: impl ToString) -> Value {
     serde_json::from_str(&folder_with(cluster, &json!({})).succeed(&format!("advise {FILES} --json")).stdout).unwrap()
 }
 
@@ -258,4 +258,72 @@ fn a_selector_still_finds_the_documented_labels() {
         json!([job("mine", 1, json!({"selector": {"taint(team=vision:NoSchedule)": "absent"}}))]).to_string(),
     );
     assert!(folder.succeed("solve --nodes cluster --jobs mine.json --out -").stdout.contains("mine,0,b1"));
+}
+
+#[test]
+fn yaml_reads_as_json_does() {
+    let yaml = include_str!("../fixtures/cases/k8s-list.yaml");
+    for text in [yaml.to_owned(), format!("\u{feff}# saved\n---\n{yaml}").replace('\n', "\r\n")] {
+        let answer = Answer::to(text, json!({}));
+        assert_eq!(
+            (answer.nodes_of("ml/train"), &answer.0["summary"]["gpu_allocated_percent"]),
+            (vec!["a"], &json!(25.0))
+        );
+    }
+}
+
+#[test]
+fn hami_gives_out_only_the_cards_that_its_own_scheduler_would() {
+    let cards = |edit: &dyn Fn(&mut Value)| {
+        let mut cluster: Value = serde_json::from_str(&case("k8s-hami-uuid")).unwrap();
+        edit(&mut cluster["items"]);
+        Answer::to(cluster, json!({})).0["placements"][0]["gpu_indices"].take()
+    };
+    let annotated = |item: usize, key: &str, value: &str| {
+        cards(&|items| items[item]["metadata"]["annotations"][key] = json!(value))
+    };
+    assert_eq!(cards(&|_| ()), json!([1]));
+    assert_eq!(annotated(1, "nvidia.com/nouse-gpuuuid", "GPU-1"), json!([0]));
+    for (item, key, value) in [
+        (1, "nvidia.com/use-gpuuuid", "GPU-0,GPU-7"),
+        (0, "hami.io/device-cordon", "GPU-1"),
+        (0, "hami.io/node-handshake", "Deleted_2026.03.08 08:00:00"),
+    ] {
+        assert_eq!(annotated(item, key, value), Value::Null, "{key}");
+    }
+    assert_eq!(cards(&|items| items[0]["status"]["allocatable"]["nvidia.com/gpu"] = json!("0")), Value::Null);
+    assert!(Answer::to(case("k8s-hami-uuid").replace("hami-core", "mig"), json!({})).started().is_empty());
+}
+
+#[test]
+fn a_cordon_is_open_to_the_pods_that_tolerate_it() {
+    let mut nodes = zones(&["a1"]);
+    nodes[0]["spec"] = json!({"unschedulable": true});
+    let tolerant = json!({"tolerations": [{"key": "node.kubernetes.io/unschedulable", "operator": "Exists"}]});
+    assert_eq!(solve(&[nodes, vec![pod("plain", json!({})), pod("tolerant", tolerant)]]).started(), ["ml/tolerant"]);
+}
+
+#[test]
+fn a_nominated_pods_room_is_held() {
+    let gpus = |count: u32| asking(json!({"nvidia.com/gpu": count}));
+    let mut pods =
+        vec![pod("victim", and(gpus(1), json!({"nodeName": "a1"}))), pod("other", gpus(1)), pod("nominee", gpus(2))];
+    pods[0]["metadata"]["deletionTimestamp"] = json!("2026-03-08T08:00:00Z");
+    assert_eq!(solve(&[zones(&["a1"]), pods.clone()]).started(), ["ml/other"]);
+    pods[2]["status"] = json!({"nominatedNodeName": "a1"});
+    assert!(solve(&[zones(&["a1"]), pods]).started().is_empty());
+}
+
+#[test]
+fn a_pod_goes_where_its_volume_is() {
+    let in_b =
+        json!({"nodeSelectorTerms": [{"matchExpressions": [{"key": "zone", "operator": "In", "values": ["b"]}]}]});
+    let objects = vec![
+        json!({"kind": "PersistentVolume", "metadata": {"name": "disk"}, "spec": {"nodeAffinity": {"required": in_b}}}),
+        json!({"kind": "PersistentVolumeClaim", "metadata": {"name": "data", "namespace": "ml"}, "spec": {"volumeName": "disk"}}),
+    ];
+    let using = |claim: &str| pod(claim, json!({"volumes": [{"persistentVolumeClaim": {"claimName": claim}}]}));
+    let answer = solve(&[zones(&["a1", "b1"]), objects, vec![using("data"), using("missing")]]);
+    assert_eq!(answer.nodes_of("ml/data"), ["b1"]);
+    answer.assert_waits("ml/missing", ("selector", "volume", false), "does not exist");
 }

@@ -1,5 +1,6 @@
 //! The rules that real clusters run under, from the command line. The checker must pass every answer.
 
+mod claims;
 mod kubernetes;
 mod moves;
 mod placement;

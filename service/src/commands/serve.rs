@@ -62,6 +62,8 @@ pub fn run(args: &Args, warnings: &[String]) -> Result {
 async fn serve(args: &Args, log: &Log) -> Result {
     let guard = Guard::new(&args.guard, args.server.listen)?;
     let (mut defaults, warnings) = args.policy_file.load()?;
+    // The server has no use for it, but Kubernetes mode has.
+    defaults.given.retain(|&option, _| option != "run_times" || !args.kubernetes.is_on());
     log_warnings(&[warnings, defaults.restrict_to(Consumer::Server)].concat());
     let model = args.model.as_ref().map(formats::read_model).transpose()?;
     let context = Context::new(Gate::new(&args.gate), model, defaults);
@@ -69,7 +71,8 @@ async fn serve(args: &Args, log: &Log) -> Result {
 
     let routes = http::router(args.tasks, &context).merge(crate::dashboard::router()).merge(crate::openapi::router());
     signals::survive_file_size_limit().map_err(|error| cannot_serve(args, &error))?;
-    let (of_kubernetes, mirrors) = kubernetes::router(&args.kubernetes, args.guard.tls.files(), &context).await?;
+    let (of_kubernetes, mirrors) =
+        kubernetes::router(&args.kubernetes, args.guard.tls.files(), args.policy_file.path(), &context).await?;
     let routes = routes.merge(of_kubernetes).merge(crate::clusters::router(&args.clusters, mirrors, &context)?);
 
     let listening = async {

@@ -97,9 +97,9 @@ impl Api {
         }
     }
 
-    /// PATCH sends a merge patch.
-    pub async fn write(&self, method: Method, path: &str, body: &Value) -> Result<(), Fault> {
-        self.call(method, path, body.to_string().into_bytes()).await.map(drop)
+    /// PATCH sends a merge patch. Gives the answer's text.
+    pub async fn write(&self, method: Method, path: &str, body: &Value) -> Result<String, Fault> {
+        self.call(method, path, body.to_string().into_bytes()).await
     }
 
     async fn call(&self, method: Method, path: &str, body: Vec<u8>) -> Result<String, Fault> {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use swarmfit_solver::Options;
+use swarmfit_solver::predict::Predictor;
 use tokio::sync::Mutex;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
@@ -14,6 +15,7 @@ use crate::http;
 
 /// How often a ledger is told the time.
 pub const TICK: Duration = Duration::from_millis(500);
+const TRAINING_PAUSE: Duration = Duration::from_secs(5);
 const TUNING_PAUSE: Duration = Duration::from_secs(30);
 
 /// Runs work that may plan, and so take a while.
@@ -25,7 +27,19 @@ pub async fn work_on<S: Send + 'static, T: Send + 'static>(
     tokio::task::spawn_blocking(move || work(&mut state)).await.map_err(|_| "planning failed".into())
 }
 
-/// Runs each retuning that falls due, until the future is dropped. No call waits for it.
+/// Fits the predictor's trees whenever that falls due, until the future is dropped. No call waits for it.
+pub async fn keep_training<S>(shared: &Mutex<S>, ledger: fn(&mut S) -> &mut Ledger) {
+    loop {
+        sleep(TRAINING_PAUSE).await;
+        let Some(jobs) = ledger(&mut *shared.lock().await).history.training() else { continue };
+        match tokio::task::spawn_blocking(move || http::on_own_threads(|| Predictor::train(&jobs, &[]))).await {
+            Ok(Ok(predictor)) => ledger(&mut *shared.lock().await).history.conclude_training(predictor),
+            _ => tracing::warn!("training failed; the predictor stays as it was"),
+        }
+    }
+}
+
+/// The same for the parameters that place pods.
 pub async fn keep_tuning<S>(shared: &Mutex<S>, ledger: fn(&mut S) -> &mut Ledger) {
     let dropped = CancellationToken::new();
     let _guard = dropped.clone().drop_guard();

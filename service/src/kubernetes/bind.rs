@@ -42,7 +42,7 @@ impl Leader {
         let (deadline, call) = (Instant::now() + ANSWER_TIME, (uid.clone(), node.clone()));
         let admit = work_on(&self.ledger, move |ledger| {
             // Only while the scheduler waits does it keep other pods from breaking a rule that we do not know.
-            let needs_scheduler = ledger.pod(&call.0).is_some_and(|pod| !pod.unmodelled().is_empty());
+            let needs_scheduler = ledger.pod(&call.0).is_some_and(|pod| ledger.catalogue().lacks_rules_of(pod));
             (ledger.admit(&call.0, &call.1, Instant::now()), needs_scheduler)
         });
         let (mut admission, needs_scheduler) = admit.await?;
@@ -100,7 +100,7 @@ impl Leader {
         tracing::warn!(pod = pods[0].key(), pods = pods.len(), error, "binding failed");
         // With no Lease, these fail too, and the next leader binds the rest of the gang before anything else.
         for pod in &bound {
-            let _ = self.evict(pod, "the rest of its gang could not be bound").await;
+            let _ = self.evict(pod, "Preempted", "the rest of its gang could not be bound").await;
         }
         Err(error)
     }

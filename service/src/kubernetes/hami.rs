@@ -1,17 +1,11 @@
 //! The decision that HAMi's device plugin expects to find on a pod.
 
 use jiff::Timestamp;
-use swarmfit_solver::formats::kubernetes::{HAMI_ALLOCATED, Pod, PodSpec};
+use swarmfit_solver::formats::kubernetes::{HAMI_ALLOCATED, Pod};
 use swarmfit_solver::model::{Device, Labels};
 
 pub const BIND_PHASE: &str = "hami.io/bind-phase";
 pub const ALLOCATING: &str = "allocating";
-
-/// An init container's part would count on top of the others' for as long as the pod runs.
-pub fn can_decide(pod: &Pod) -> bool {
-    let spec = PodSpec { containers: pod.spec.init_containers.clone(), ..PodSpec::default() };
-    Pod { spec, ..Pod::default() }.container_gpus().iter().all(|gpus| gpus.count == 0)
-}
 
 /// What each container gets, init containers first. `None` if none asks HAMi for anything.
 pub fn decision(pod: &Pod, cards: &[Device], gpu_indices: &[u32]) -> Option<String> {

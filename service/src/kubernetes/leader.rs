@@ -4,31 +4,34 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::http::Method;
-use serde_json::{Value, json};
-use swarmfit_solver::formats::kubernetes::Pod;
-use tokio::sync::{Mutex, Semaphore};
-use tokio::time::sleep;
+use serde_json::Value;
+use tokio::sync::{Mutex, Notify, Semaphore, watch};
+use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::api::{self, Api, Fault};
-use super::background::{TICK, keep_tuning, work_on};
+use super::api::{Api, Fault};
+use super::background::{TICK, keep_training, keep_tuning, work_on};
 use super::fence::Fence;
-use super::ledger::Ledger;
+use super::ledger::{Ledger, Note, Orders, Setup};
 use super::metrics::Metrics;
 use super::node_queues::NodeQueues;
+use super::policy::Policy;
+use super::team_metrics::keep_team_metrics;
 use super::watch::Watches;
 
 /// Each bind call in flight holds one of the scheduler's connections, and it keeps only two for reuse.
 const MAX_BINDINGS_AT_ONCE: usize = 16;
-/// Any change to a waiting pod makes the scheduler try it again.
-const WOKEN: &str = "swarmfit.io/woken";
+/// After a change that may let a pod in, the scheduler has this long to ask by itself. That saves a write.
+const MIN_TICK: Duration = Duration::from_millis(20);
+/// Ticks leave the ledger to the scheduler's calls for at least so many times as long as they take.
+const TICK_REST_FACTOR: u32 = 3;
 
 #[derive(Clone)]
 pub struct Settings {
     pub api: Api,
-    pub scheduler_name: String,
-    pub gang_timeout: Duration,
-    pub options: swarmfit_solver::Options,
+    pub setup: Setup,
+    pub policy: watch::Receiver<Arc<Policy>>,
+    pub history_map: String,
     pub metrics: Metrics,
 }
 
@@ -37,37 +40,46 @@ pub struct Leader {
     pub fence: Fence,
     pub metrics: Metrics,
     pub ledger: Arc<Mutex<Ledger>>,
+    policy: watch::Receiver<Arc<Policy>>,
+    pub history_map: String,
     pub node_queues: NodeQueues,
     pub binding_slots: Semaphore,
     /// Why the ledger is not the whole truth, if it is not.
     gap: parking_lot::Mutex<Option<String>>,
+    tick_is_due: Notify,
     pub ended: CancellationToken,
 }
 
 impl Leader {
     pub fn start(settings: Settings, fence: Fence) -> Arc<Self> {
-        let Settings { api, scheduler_name, gang_timeout, options, metrics } = settings;
-        let watches = Watches::start(&api.client, true);
+        let Settings { api, setup, policy, history_map, metrics } = settings;
+        let (watches, ledger) = (Watches::start(&api.client), Ledger::new(setup, Arc::clone(&policy.borrow())));
         metrics.leading.set(1);
         let leader = Arc::new(Self {
-            ledger: Arc::new(Mutex::new(Ledger::new(Some(scheduler_name), gang_timeout, options))),
+            ledger: Arc::new(Mutex::new(ledger)),
             gap: watches.gap().into(),
             node_queues: NodeQueues::default(),
             binding_slots: Semaphore::new(MAX_BINDINGS_AT_ONCE),
+            tick_is_due: Notify::new(),
             ended: CancellationToken::new(),
             api,
             fence,
             metrics,
+            policy,
+            history_map,
         });
         let term = Arc::clone(&leader);
-        tokio::spawn(async move {
+        tokio::spawn(leader.ended.clone().run_until_cancelled_owned(async move {
+            let may_save = term.load_history().await;
             tokio::select! {
-                () = term.ended.cancelled() => {}
                 () = term.keep_in_step(watches) => {}
                 () = term.keep_time() => {}
+                () = term.keep_saving_history(), if may_save => {}
+                () = keep_team_metrics(&term.ledger, |ledger| ledger, &term.metrics.teams) => {}
+                () = keep_training(&term.ledger, |ledger| ledger) => {}
                 () = keep_tuning(&term.ledger, |ledger| ledger) => {}
             }
-        });
+        }));
         leader
     }
 
@@ -76,6 +88,7 @@ impl Leader {
         for gauge in [&self.metrics.leading, &self.metrics.held_pods, &self.metrics.waiting_pods] {
             gauge.set(0);
         }
+        self.metrics.teams.clear_gauges();
     }
 
     /// Why it may not decide anything now.
@@ -84,48 +97,81 @@ impl Leader {
         self.gap.lock().clone().or_else(lapse)
     }
 
-    /// Every change to the cluster goes through here.
     pub async fn write(&self, method: Method, path: &str, body: &Value) -> Result<(), Fault> {
+        self.write_and_read(method, path, body).await.map(drop)
+    }
+
+    /// Every change to the cluster goes through here.
+    pub async fn write_and_read(&self, method: Method, path: &str, body: &Value) -> Result<String, Fault> {
         self.fence.permit(Instant::now())?;
         self.api.write(method, path, body).await
+    }
+
+    /// The policy that is in force.
+    pub fn policy(&self) -> Arc<Policy> {
+        Arc::clone(&self.policy.borrow())
+    }
+
+    /// Sets all but the wakes going, in tasks of their own.
+    pub fn carry_out(self: &Arc<Self>, orders: &mut Orders) {
+        self.metrics.planned_moves.inc_by(orders.moves as u64);
+        orders.evictions.drain(..).for_each(|evictions| _ = tokio::spawn(Arc::clone(self).evict_all(evictions)));
+        let (leader, withdrawals, notes) =
+            (Arc::clone(self), std::mem::take(&mut orders.withdrawals), std::mem::take(&mut orders.notes));
+        if withdrawals.len() + notes.len() > 0 {
+            tokio::spawn(async move {
+                for write in &withdrawals {
+                    _ = leader.write_claim(write).await;
+                }
+                for Note { pod, reason, text } in &notes {
+                    leader.record_event(pod, "Scheduling", reason, text).await;
+                }
+            });
+        }
     }
 
     async fn keep_in_step(&self, mut watches: Watches) {
         loop {
             let changes = watches.next().await;
-            let applied = work_on(&self.ledger, |ledger| changes.into_iter().for_each(|change| change.apply(ledger)));
-            if let Err(error) = applied.await {
-                tracing::error!(error, "changes were lost, so the cluster is read again");
-                watches = Watches::start(&self.api.client, true);
+            let apply = |ledger: &mut Ledger| {
+                ledger.advance(Instant::now());
+                changes.into_iter().for_each(|change| change.apply(ledger));
+                ledger.is_due()
+            };
+            match work_on(&self.ledger, apply).await {
+                Ok(true) => self.tick_is_due.notify_one(),
+                Ok(false) => {}
+                Err(error) => {
+                    tracing::error!(error, "changes were lost, so the cluster is read again");
+                    watches = Watches::start(&self.api.client);
+                }
             }
             *self.gap.lock() = watches.gap();
         }
     }
 
-    async fn keep_time(&self) {
+    async fn keep_time(self: &Arc<Self>) {
+        let mut rest = MIN_TICK;
         loop {
-            sleep(TICK).await;
+            _ = timeout(TICK, self.tick_is_due.notified()).await;
+            sleep(rest).await;
             if self.obstacle().is_some() {
                 continue;
             }
-            let ticked = work_on(&self.ledger, |ledger| (ledger.tick(Instant::now()), ledger.counts())).await;
-            let Ok((woken, (held, waiting))) = ticked else { continue };
+            let policy = self.policy();
+            let tick = move |ledger: &mut Ledger| {
+                let began = Instant::now();
+                ledger.set_policy(&policy);
+                (ledger.tick(began), ledger.counts(), began.elapsed())
+            };
+            let Ok((mut orders, (held, waiting), elapsed)) = work_on(&self.ledger, tick).await else { continue };
+            rest = (elapsed * TICK_REST_FACTOR).max(MIN_TICK);
             self.metrics.held_pods.set(held as i64);
             self.metrics.waiting_pods.set(waiting as i64);
-            for pod in woken {
+            self.carry_out(&mut orders);
+            for pod in orders.woken {
                 self.wake(&pod).await;
             }
-        }
-    }
-
-    /// Goes through the status, since the right to patch a pod itself is the right to change its image.
-    async fn wake(&self, pod: &Pod) {
-        let patch = json!({"metadata": {"uid": pod.metadata.uid, "annotations": {WOKEN: api::micro_time()}}});
-        match self.write(Method::PATCH, &format!("{}/status", api::pod_path(pod)), &patch).await {
-            Err(error) if error.status != Some(404) => {
-                tracing::warn!(pod = pod.key(), %error, "the scheduler could not be told that a pod now fits");
-            }
-            _ => {}
         }
     }
 }

@@ -150,7 +150,7 @@ impl Election {
         spec["holderIdentity"] = json!(holds.then_some(&self.identity));
         spec["leaseDurationSeconds"] = json!(LEASE_TIME.as_secs());
         spec["renewTime"] = json!(api::micro_time());
-        self.settings.api.write(method, &path, &lease).await
+        self.settings.api.write(method, &path, &lease).await.map(drop)
     }
 
     fn path(&self) -> String {

@@ -1,8 +1,9 @@
-//! What the extender adds to `/metrics`.
+//! What Kubernetes mode adds to `/metrics`.
 
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::gauge::Gauge;
 
+use super::team_metrics::TeamMetrics;
 use crate::http::Context;
 
 #[derive(Clone, Default)]
@@ -14,15 +15,21 @@ pub struct Metrics {
     pub failed_bindings: Counter,
     pub evictions: Counter,
     pub forwarded_calls: Counter,
+    pub planned_moves: Counter,
+    pub policy_valid: Gauge,
+    pub policy_reloads: Counter,
+    pub teams: TeamMetrics,
 }
 
 impl Metrics {
     pub fn register(context: &Context) -> Self {
         let metrics = Self::default();
+        metrics.teams.register(context);
         for (name, help, gauge) in [
             ("leading", "1 while this replica holds the Lease", &metrics.leading),
             ("held_pods", "Unbound pods for which room is held", &metrics.held_pods),
             ("waiting_pods", "Unbound GPU pods with no room", &metrics.waiting_pods),
+            ("policy_valid", "0 while the policy file cannot be used", &metrics.policy_valid),
         ] {
             context.register(&format!("kubernetes_{name}"), help, gauge.clone());
         }
@@ -31,6 +38,8 @@ impl Metrics {
             ("failed_bindings", "Pods and gangs whose binding was begun and given up", &metrics.failed_bindings),
             ("evictions", "Pods evicted through the Eviction API", &metrics.evictions),
             ("forwarded_calls", "Calls passed on to the leader", &metrics.forwarded_calls),
+            ("planned_moves", "Moves that consolidation made, or would have made", &metrics.planned_moves),
+            ("policy_reloads", "Edits of the policy file that took effect", &metrics.policy_reloads),
         ] {
             context.register(&format!("kubernetes_{name}"), help, counter.clone());
         }

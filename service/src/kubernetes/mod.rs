@@ -3,23 +3,28 @@
 mod api;
 mod background;
 mod bind;
+mod claims;
 mod evict;
 mod fence;
 mod forward;
 mod hami;
+mod history_map;
 mod leader;
 mod lease;
 mod ledger;
 mod metrics;
 mod node_lock;
 mod node_queues;
+mod notes;
 pub mod openapi;
+mod policy;
 mod protocol;
 mod routes;
 mod shadow;
+mod team_metrics;
 mod watch;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -31,6 +36,7 @@ use swarmfit_solver::{InputError, formats};
 use self::api::Api;
 use self::forward::Forwarder;
 use self::lease::{Election, Role};
+use self::ledger::{Consolidation, Setup};
 use crate::clusters::mirror::Mirror;
 use crate::failure::Result;
 use crate::http::{Context, TlsFiles};
@@ -62,6 +68,24 @@ pub struct Args {
     /// How long a gang may hold room before all its pods are ready to bind
     #[arg(long, value_name = "SECONDS", default_value = "30", value_parser = parse_gang_timeout)]
     gang_timeout: Duration,
+    /// The label by which a namespace, or within that a pod, names its team
+    #[arg(long, value_name = "KEY", default_value = "swarmfit.io/team", requires = "kubernetes")]
+    team_label: String,
+    /// The ConfigMap, beside the Lease, in which run times and teams' past use outlast a leader
+    #[arg(long, value_name = "NAME", default_value = "swarmfit-history", requires = "kubernetes")]
+    history_map: String,
+    /// What the extender does about the moves that a policy with `defragment` finds
+    #[arg(long, value_name = "MODE", default_value = "dry-run", requires = "kubernetes")]
+    consolidation: Consolidation,
+    /// The most pods that consolidation evicts in an hour
+    #[arg(long, value_name = "N", default_value = "20", requires = "kubernetes", value_parser = clap::value_parser!(u16).range(1..))]
+    max_moves_per_hour: u16,
+}
+
+impl Args {
+    pub fn is_on(&self) -> bool {
+        self.kubernetes.is_some()
+    }
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -73,25 +97,35 @@ enum Mode {
 }
 
 /// Starts what the flags ask for, and gives its routes and what the dashboard shows of it.
-pub async fn router(args: &Args, tls: Option<TlsFiles>, context: &Context) -> Result<(Router, Vec<Mirror>)> {
+pub async fn router(
+    args: &Args,
+    tls: Option<TlsFiles>,
+    policy_file: Option<&Path>,
+    context: &Context,
+) -> Result<(Router, Vec<Mirror>)> {
     let Some(mode) = args.kubernetes else { return Ok(Default::default()) };
     let api = Api::connect(args.kubeconfig.as_deref()).await?;
-    let mut defaults = context.defaults.clone();
-    defaults.restrict_to(formats::Consumer::Kubernetes).iter().for_each(|warning| tracing::warn!("{warning}"));
+    let metrics = metrics::Metrics::register(context);
+    let setup = Setup {
+        scheduler_name: Some(args.scheduler_name.clone()),
+        gang_timeout: args.gang_timeout,
+        team_label: args.team_label.clone(),
+        consolidation: args.consolidation,
+        max_moves_per_hour: args.max_moves_per_hour.into(),
+        max_runs: history_map::MAX_RUNS,
+    };
+    let policy = policy::follow(policy_file, &metrics, context)?;
+    if args.consolidation == Consolidation::Evict && (matches!(mode, Mode::Shadow) || !policy.borrow().consolidates) {
+        tracing::warn!("--consolidation evict has no effect in shadow mode, or until the policy has `defragment`");
+    }
+    let settings = leader::Settings { api, setup, policy, history_map: args.history_map.clone(), metrics };
     if let Mode::Shadow = mode {
-        return Ok(shadow::start(&api, defaults.solver, context));
+        return Ok(shadow::start(settings, context));
     }
     if args.peer_address.is_some() && tls.as_ref().is_some_and(|tls| tls.client_ca.is_none()) {
         let cause = "replicas that serve TLS cannot verify each other without an authority";
         return Err(InputError::new("invalid_option", cause, "add --tls-client-ca").into());
     }
-    let settings = leader::Settings {
-        api,
-        scheduler_name: args.scheduler_name.clone(),
-        gang_timeout: args.gang_timeout,
-        options: defaults.solver,
-        metrics: metrics::Metrics::register(context),
-    };
     let election = Arc::new(Election::new(settings, &args.lease, args.peer_address.as_ref()));
     Arc::clone(&election).start(context);
     let shown = Arc::clone(&election);

@@ -26,6 +26,20 @@ pub fn routes() -> Vec<Route> {
             .explained("It exists only with `--kubernetes shadow`.")
             .answers::<Report>(200, "Both clusters' use, and the latest pods.")
             .fails(&[404]),
+        Route::new(
+            "kubernetes",
+            Get,
+            "/v1/shadow/trace",
+            "get_shadow_trace",
+            "Export the GPU pods that the shadow has seen",
+        )
+        .explained("It exists only with `--kubernetes shadow`.")
+        .answers_with(
+            200,
+            "The `nodes` and `jobs` of a trace, for `simulate`, `tune` and `capacity`.",
+            Some(("application/json", any_object())),
+        )
+        .fails(&[404]),
     ]
 }
 

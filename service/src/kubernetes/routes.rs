@@ -8,12 +8,13 @@ use axum::extract::{FromRef, State};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::Response;
 use axum::routing::post;
+use swarmfit_solver::formats::kubernetes::ClaimWrite;
 
 use super::background::work_on;
 use super::forward::{FORWARDED, Forwarder};
 use super::leader::Leader;
 use super::lease::{Election, Role};
-use super::ledger::{Verdict, wants_gpus};
+use super::ledger::{Ledger, Verdict};
 use super::protocol::{self, Bind, Offer};
 use crate::http::{self, Access, Context, Gate, JsonBody, Problem};
 
@@ -122,33 +123,49 @@ async fn lead(leader: Arc<Leader>, verb: Verb, body: Vec<u8>) -> Result<String, 
         return Ok(protocol::outcome(leader.bind(uid, node).await.err().as_deref()));
     }
     // Evictions start from within the work, which runs to its end even if the caller leaves.
-    let evictor = Arc::clone(&leader);
-    let evict = move |evictions: Option<_>| drop(evictions.map(|evictions| tokio::spawn(evictor.carry_out(evictions))));
-    let work = work_on(&leader.ledger, move |ledger| -> Result<String, Problem> {
-        if verb == Verb::Preempt {
-            let (pod, proposals) = protocol::read_preempt(&body)?;
-            if !wants_gpus(&pod) {
-                return Ok(protocol::accepting(proposals));
-            }
-            let (accepted, evictions) = ledger.preempt(&pod, proposals, Instant::now());
-            evict(evictions);
-            return Ok(protocol::accepting(accepted));
+    let term = Arc::clone(&leader);
+    let work = move |ledger: &mut Ledger| {
+        ledger.set_policy(&term.policy());
+        let reply = if verb == Verb::Preempt { preempt(ledger, &body) } else { filter(ledger, verb, &body) };
+        term.carry_out(&mut ledger.take_orders());
+        reply
+    };
+    let (document, writes) = work_on(&leader.ledger, work).await??;
+    if !writes.is_empty() {
+        tokio::spawn(async move { leader.allocate(&writes).await })
+            .await
+            .map_err(|_| "allocating failed".to_owned())??;
+    }
+    Ok(document)
+}
+
+/// The answer, and the claims to write before it is given.
+type Reply = Result<(String, Vec<ClaimWrite>), Failure>;
+
+fn preempt(ledger: &mut Ledger, body: &[u8]) -> Reply {
+    let (pod, proposals) = protocol::read_preempt(body)?;
+    let accepted = match ledger.catalogue().wants_gpus(&pod) {
+        true => Vec::from_iter(ledger.preempt(&pod, proposals, Instant::now())),
+        false => proposals,
+    };
+    Ok((protocol::accepting(accepted), Vec::new()))
+}
+
+fn filter(ledger: &mut Ledger, verb: Verb, body: &[u8]) -> Reply {
+    let offer = Offer::read(body)?;
+    let (node, reason, writes) = match ledger.decide(&offer.pod, &offer.candidates(), Instant::now()) {
+        Verdict::Anywhere => (None, None, Vec::new()),
+        Verdict::Node(node) => (Some(node), None, Vec::new()),
+        Verdict::Allocate(writes) => {
+            (None, Some("its devices have been chosen, and it is tried again with them".into()), writes)
         }
-        let offer = Offer::read(&body)?;
-        let verdict = ledger.decide(&offer.pod, &offer.candidates(), Instant::now());
-        let (node, reason) = match verdict {
-            Verdict::Anywhere => (None, None),
-            Verdict::Node(node) => (Some(node), None),
-            Verdict::Wait { reason, evictions } => {
-                evict(evictions);
-                (None, Some(reason))
-            }
-        };
-        Ok(match reason {
-            _ if verb == Verb::Prioritize => offer.scores(node.as_deref()),
-            Some(reason) => offer.refusing(&reason),
-            None => offer.passing(node.as_deref()),
-        })
-    });
-    Ok(work.await??)
+        Verdict::Wait(reason) => (None, Some(reason), Vec::new()),
+        Verdict::Retry(cause) => return Err(cause.into()),
+    };
+    let document = match reason {
+        _ if verb == Verb::Prioritize => offer.scores(node.as_deref()),
+        Some(reason) => offer.refusing(&reason),
+        None => offer.passing(node.as_deref()),
+    };
+    Ok((document, writes))
 }

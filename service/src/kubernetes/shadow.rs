@@ -2,25 +2,29 @@
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use axum::extract::State;
+use axum::response::Response;
 use axum::routing::get;
 use axum::{Json, Router};
 use futures_util::FutureExt;
 use serde::Serialize;
 use swarmfit_solver::formats::kubernetes::{GPU_INDICES, Pod};
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, watch};
 use utoipa::ToSchema;
 
-use super::api::Api;
-use super::background::{TICK, keep_tuning, work_on};
-use super::ledger::{Ledger, Uid, Usage, wants_gpus};
+use super::background::{TICK, keep_training, keep_tuning, work_on};
+use super::leader::Settings;
+use super::ledger::{Ledger, Setup, Uid, Usage};
+use super::policy::Policy;
+use super::team_metrics::keep_team_metrics;
 use super::watch::{Change, Update, Watches};
 use crate::clusters::mirror::Mirror;
-use crate::http::{Condition, Context, Problem};
+use crate::http::{self, Condition, Context, Problem};
 
 const MAX_CHOICES_SHOWN: usize = 1000;
+const MAX_TRACED_PODS: usize = 100_000;
 
 struct Shadow {
     real: Ledger,
@@ -52,21 +56,25 @@ struct Choice {
     reason: Option<String>,
 }
 
-pub fn start(api: &Api, options: swarmfit_solver::Options, context: &Context) -> (Router, Vec<Mirror>) {
+pub fn start(Settings { api, setup, policy, metrics, .. }: Settings, context: &Context) -> (Router, Vec<Mirror>) {
+    let ledger =
+        |max_runs| Ledger::new(Setup { scheduler_name: None, max_runs, ..setup.clone() }, Arc::clone(&policy.borrow()));
     let shadow = Arc::new(Mutex::new(Shadow {
-        real: Ledger::new(None, Duration::ZERO, Default::default()),
-        own: Ledger::new(None, Duration::ZERO, options),
+        real: ledger(MAX_TRACED_PODS),
+        own: ledger(setup.max_runs),
         adopted: HashSet::new(),
         latest: VecDeque::new(),
         logged: HashMap::new(),
     }));
-    let (watches, readiness) = (Watches::start(&api.client, false), context.condition("kubernetes"));
+    let (watches, readiness) = (Watches::start(&api.client), context.condition("kubernetes"));
     readiness.set_unready(watches.gap().unwrap_or_default());
     let (shared, shutdown) = (Arc::clone(&shadow), context.shutdown.clone());
     tokio::spawn(async move {
         tokio::select! {
             () = shutdown.cancelled() => {}
-            () = follow(&shared, watches, readiness) => {}
+            () = follow(&shared, watches, policy, readiness) => {}
+            () = keep_team_metrics(&shared, |shadow| &mut shadow.real, &metrics.teams) => {}
+            () = keep_training(&shared, |shadow| &mut shadow.own) => {}
             () = keep_tuning(&shared, |shadow| &mut shadow.own) => {}
         }
     });
@@ -79,7 +87,7 @@ pub fn start(api: &Api, options: swarmfit_solver::Options, context: &Context) ->
         Mirror::new(name, Box::new(source))
     };
     let mirrors = vec![mirror("@kubernetes", |shadow| &shadow.real), mirror("@shadow", |shadow| &shadow.own)];
-    (Router::new().route("/v1/shadow", get(report)).with_state(shadow), mirrors)
+    (Router::new().route("/v1/shadow", get(report)).route("/v1/shadow/trace", get(trace)).with_state(shadow), mirrors)
 }
 
 async fn report(State(shadow): State<Arc<Mutex<Shadow>>>) -> Result<Json<Report>, Problem> {
@@ -91,8 +99,18 @@ async fn report(State(shadow): State<Arc<Mutex<Shadow>>>) -> Result<Json<Report>
     report.await.map(Json).map_err(|cause| Problem::internal(&cause))
 }
 
+async fn trace(State(shadow): State<Arc<Mutex<Shadow>>>) -> Result<Response, Problem> {
+    let trace = work_on(&shadow, |shadow| shadow.real.trace()).await.map_err(|cause| Problem::internal(&cause))?;
+    Ok(http::json_response(trace.into_bytes()))
+}
+
 /// The pods that came within one tick are a batch.
-async fn follow(shadow: &Arc<Mutex<Shadow>>, mut watches: Watches, readiness: Condition) {
+async fn follow(
+    shadow: &Arc<Mutex<Shadow>>,
+    mut watches: Watches,
+    policy: watch::Receiver<Arc<Policy>>,
+    readiness: Condition,
+) {
     let mut ticks = tokio::time::interval(TICK);
     ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
     loop {
@@ -100,7 +118,10 @@ async fn follow(shadow: &Arc<Mutex<Shadow>>, mut watches: Watches, readiness: Co
             changes = watches.next() => {
                 work_on(shadow, |shadow| changes.into_iter().for_each(|change| shadow.apply(change))).await
             }
-            _ = ticks.tick(), if watches.gap().is_none() => work_on(shadow, Shadow::place).await,
+            _ = ticks.tick(), if watches.gap().is_none() => {
+                let policy = Arc::clone(&policy.borrow());
+                work_on(shadow, move |shadow| shadow.place(&policy)).await
+            }
         };
         if let Err(error) = outcome {
             tracing::error!(error, "the shadow has lost changes");
@@ -111,6 +132,7 @@ async fn follow(shadow: &Arc<Mutex<Shadow>>, mut watches: Watches, readiness: Co
 
 impl Shadow {
     fn apply(&mut self, change: Change) {
+        [&mut self.real, &mut self.own].into_iter().for_each(|ledger| ledger.advance(Instant::now()));
         change.clone().apply(&mut self.real);
         match change {
             Change::Pods(Update::All(pods)) => {
@@ -133,19 +155,27 @@ impl Shadow {
     /// An adopted pod is where swarmfit put it, or waits, wherever it really is.
     fn own_view(&mut self, pod: Arc<Pod>) -> Arc<Pod> {
         let uid = &pod.metadata.uid;
-        if pod.is_waiting() && wants_gpus(&pod) && self.adopted.insert(uid.clone()) {
+        if pod.is_waiting()
+            && (pod.requests_gpus() || !pod.spec.resource_claims.is_empty())
+            && self.adopted.insert(uid.clone())
+        {
             if self.latest.len() == MAX_CHOICES_SHOWN {
                 self.latest.pop_front().map(|oldest| self.logged.remove(&oldest));
             }
             self.latest.push_back(uid.clone());
         }
-        match self.own.pod(uid).filter(|_| self.adopted.contains(uid)) {
+        let is_adopted = |own: &&Arc<Pod>| {
+            self.own.has_assumed(uid) || self.adopted.contains(uid) && self.own.catalogue().wants_gpus(own)
+        };
+        match self.own.pod(uid).filter(is_adopted) {
             Some(own) if !(pod.is_waiting() && own.is_waiting()) => Arc::clone(own),
             _ => pod,
         }
     }
 
-    fn place(&mut self) {
+    fn place(&mut self, policy: &Arc<Policy>) {
+        self.real.advance(Instant::now());
+        [&mut self.real, &mut self.own].into_iter().for_each(|ledger| ledger.set_policy(policy));
         self.own.assume_bindings(Instant::now());
         for uid in &self.latest {
             let Some(choice) = self.choice(uid) else { continue };

@@ -1,4 +1,4 @@
-//! Follows the cluster's nodes, pods and disruption budgets, and lists them afresh after any break.
+//! Follows the cluster's nodes, pods and other objects, and lists them afresh after any break.
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
@@ -8,23 +8,25 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::StreamExt;
-use k8s_openapi::api::policy::v1::PodDisruptionBudget;
-use kube::core::ObjectMeta;
+
+use kube::core::{ApiResource, DynamicObject, GroupVersionKind, ObjectMeta};
 use kube::runtime::watcher::{self, Event};
 use kube::{Client, Resource};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
-use swarmfit_solver::formats::kubernetes::{Metadata, Node, Pod};
+use swarmfit_solver::formats::kubernetes::{Entry, KINDS, Kind, Metadata, Node, Pod};
 use tokio::sync::mpsc::{self, Receiver, Sender};
 use tokio::task::JoinSet;
 
 use super::api::Fault;
-use super::ledger::{Budget, Ledger};
+use super::ledger::Ledger;
 
 /// A watch is renewed this often, so a connection that died in silence is noticed soon after.
 const WATCH_SECONDS: u32 = 30;
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const MAX_PAUSE: Duration = Duration::from_secs(4);
+/// A kind that may not be read, or does not exist, is asked for again after this.
+const UNREADABLE_PAUSE: Duration = Duration::from_secs(10);
 const MAX_QUEUED_CHANGES: usize = 1024;
 
 #[derive(Clone)]
@@ -39,31 +41,36 @@ pub enum Update<T> {
 pub enum Change {
     Nodes(Update<Arc<Node>>),
     Pods(Update<Arc<Pod>>),
-    /// By namespace and name; `None` for one that selects nothing.
-    Budgets(Update<(String, Option<Budget>)>),
+    Objects(&'static Kind, Update<Entry>),
+    /// The cluster has no such kind, or swarmfit may not list it.
+    Unreadable(&'static Kind),
     /// Changes of this kind are being missed, until its next `All`.
-    Lost(&'static str),
+    Lost(Source),
+}
+
+/// A kind's plural and its group.
+type Source = (&'static str, &'static str);
+
+fn source(kind: &Kind) -> Source {
+    (kind.plural, kind.group)
 }
 
 /// The watches end when this is dropped.
 pub struct Watches {
     changes: Receiver<Change>,
-    stale: BTreeSet<&'static str>,
+    stale: BTreeSet<Source>,
     _tasks: JoinSet<()>,
 }
 
 impl Watches {
-    pub fn start(client: &Client, with_budgets: bool) -> Self {
-        let (sender, changes) = mpsc::channel(MAX_QUEUED_CHANGES);
-        let (mut tasks, mut stale) = (JoinSet::new(), BTreeSet::from([Node::PLURAL, Pod::PLURAL]));
+    pub fn start(client: &Client) -> Self {
+        let ((sender, changes), mut tasks) = (mpsc::channel(MAX_QUEUED_CHANGES), JoinSet::new());
         let all = watcher::Config::default().timeout(WATCH_SECONDS);
         let unfinished = all.clone().fields("status.phase!=Succeeded,status.phase!=Failed");
-        tasks.spawn(follow::<Slim<Node>>(client.clone(), all.clone(), sender.clone()));
-        tasks.spawn(follow::<Slim<Pod>>(client.clone(), unfinished, sender.clone()));
-        if with_budgets {
-            stale.insert(PodDisruptionBudget::NAME);
-            tasks.spawn(follow::<PodDisruptionBudget>(client.clone(), all, sender));
-        }
+        tasks.spawn(follow_core::<Node>(client.clone(), all.clone(), sender.clone()));
+        tasks.spawn(follow_core::<Pod>(client.clone(), unfinished, sender.clone()));
+        KINDS.iter().for_each(|kind| _ = tasks.spawn(follow_kind(client.clone(), kind, all.clone(), sender.clone())));
+        let stale = KINDS.iter().map(source).chain([Node::SOURCE, Pod::SOURCE]).collect();
         Self { changes, stale, _tasks: tasks }
     }
 
@@ -75,10 +82,10 @@ impl Watches {
         }
         for change in &changes {
             match change {
-                Change::Nodes(Update::All(_)) => self.stale.remove(Node::PLURAL),
-                Change::Pods(Update::All(_)) => self.stale.remove(Pod::PLURAL),
-                Change::Budgets(Update::All(_)) => self.stale.remove(PodDisruptionBudget::NAME),
-                Change::Lost(kind) => self.stale.insert(kind),
+                Change::Nodes(Update::All(_)) => self.stale.remove(&Node::SOURCE),
+                Change::Pods(Update::All(_)) => self.stale.remove(&Pod::SOURCE),
+                Change::Objects(kind, Update::All(_)) | Change::Unreadable(kind) => self.stale.remove(&source(kind)),
+                Change::Lost(kind) => self.stale.insert(*kind),
                 _ => false,
             };
         }
@@ -87,8 +94,8 @@ impl Watches {
 
     /// Why the changes so far are not the whole truth, if they are not.
     pub fn gap(&self) -> Option<String> {
-        let stale: Vec<&str> = self.stale.iter().copied().collect();
-        (!stale.is_empty()).then(|| format!("it is reading the cluster's {}", stale.join(" and ")))
+        let stale: Vec<&str> = self.stale.iter().map(|source| source.0).collect();
+        (!stale.is_empty()).then(|| format!("it is reading the cluster's {}", stale.join(", ")))
     }
 }
 
@@ -101,99 +108,140 @@ impl Change {
             Self::Pods(Update::All(pods)) => ledger.replace_pods(pods),
             Self::Pods(Update::Set(pod)) => ledger.set_pod(pod),
             Self::Pods(Update::Gone(pod)) => ledger.remove_pod(&pod.metadata.uid),
-            Self::Budgets(Update::All(all)) => {
-                ledger.replace_budgets(all.into_iter().filter_map(|(key, budget)| Some((key, budget?))));
-            }
-            Self::Budgets(Update::Set((key, budget))) => ledger.set_budget(key, budget),
-            Self::Budgets(Update::Gone((key, _))) => ledger.set_budget(key, None),
+            Self::Objects(kind, Update::All(entries)) => ledger.replace_objects(kind, Some(entries)),
+            Self::Objects(_, Update::Set(entry)) => ledger.put_object(entry, true),
+            Self::Objects(_, Update::Gone(entry)) => ledger.put_object(entry, false),
+            Self::Unreadable(kind) => ledger.replace_objects(kind, None),
             Self::Lost(_) => {}
         }
     }
 }
 
-/// A watch that resumes never says when it has caught up, so after an error a new one starts from a list.
-async fn follow<K: Watched>(client: Client, config: watcher::Config, changes: Sender<Change>) {
-    let mut pause = FIRST_PAUSE;
-    loop {
-        let mut events = pin!(watcher::watcher(kube::Api::<K>::all(client.clone()), config.clone()));
+/// One watch, from its list to its first fault.
+struct Watch<K, Item, ToChange> {
+    api: kube::Api<K>,
+    config: watcher::Config,
+    source: Source,
+    item: Item,
+    change: ToChange,
+    changes: Sender<Change>,
+    pause: Duration,
+}
+
+impl<K, T, Item, ToChange> Watch<K, Item, ToChange>
+where
+    K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
+    Item: Fn(K) -> Option<T>,
+    ToChange: Fn(Update<T>) -> Change,
+{
+    /// A watch that resumes never says when it has caught up, so after a fault a new one starts from a list. With
+    /// `is_missed`, nothing is decided while it lists.
+    async fn run(&mut self, mut is_missed: bool) -> Fault {
+        let mut events = pin!(watcher::watcher(self.api.clone(), self.config.clone()));
         let mut listed = Vec::new();
-        let error = loop {
+        loop {
             let update = match events.next().await {
                 Some(Ok(Event::Init)) => {
                     listed.clear();
-                    let _ = changes.send(Change::Lost(K::NAME)).await;
+                    if std::mem::replace(&mut is_missed, true) {
+                        let _ = self.changes.send(Change::Lost(self.source)).await;
+                    }
                     continue;
                 }
                 Some(Ok(Event::InitApply(object))) => {
-                    listed.push(object.into_item());
+                    listed.extend((self.item)(object));
                     continue;
                 }
-                Some(Ok(Event::InitDone)) => Update::All(std::mem::take(&mut listed)),
-                Some(Ok(Event::Apply(object))) => Update::Set(object.into_item()),
-                Some(Ok(Event::Delete(object))) => Update::Gone(object.into_item()),
-                Some(Err(error)) => break cause(error),
-                None => break "it ended".into(),
+                Some(Ok(Event::InitDone)) => Some(Update::All(std::mem::take(&mut listed))),
+                Some(Ok(Event::Apply(object))) => (self.item)(object).map(Update::Set),
+                Some(Ok(Event::Delete(object))) => (self.item)(object).map(Update::Gone),
+                Some(Err(error)) => return fault(error),
+                None => return Fault::unanswered("it ended"),
             };
-            if !matches!(update, Update::All(_)) {
-                pause = FIRST_PAUSE;
+            if !matches!(update, Some(Update::All(_))) {
+                self.pause = FIRST_PAUSE;
             }
-            let _ = changes.send(K::change(update)).await;
-        };
-        tracing::warn!(kind = K::NAME, error, "the watch is lost");
-        let _ = changes.send(Change::Lost(K::NAME)).await;
-        tokio::time::sleep(pause).await;
-        pause = MAX_PAUSE.min(pause * 2);
+            if let Some(update) = update {
+                let _ = self.changes.send((self.change)(update)).await;
+            }
+        }
+    }
+
+    async fn recover_from(&mut self, error: &Fault) {
+        tracing::warn!(kind = self.source.0, %error, "the watch is lost");
+        let _ = self.changes.send(Change::Lost(self.source)).await;
+        tokio::time::sleep(self.pause).await;
+        self.pause = MAX_PAUSE.min(self.pause * 2);
     }
 }
 
-fn cause(error: watcher::Error) -> String {
+async fn follow_core<T: Core>(client: Client, config: watcher::Config, changes: Sender<Change>) {
+    let (api, item) = (kube::Api::<Slim<T>>::all(client), |own: Slim<T>| Some(own.object));
+    let mut watch = Watch { api, config, source: T::SOURCE, item, change: T::change, changes, pause: FIRST_PAUSE };
+    loop {
+        let error = watch.run(true).await;
+        watch.recover_from(&error).await;
+    }
+}
+
+/// swarmfit does without a kind that it cannot read. So it does if an operator's webhook fails for a workload.
+async fn follow_kind(client: Client, kind: &'static Kind, config: watcher::Config, changes: Sender<Change>) {
+    let resource =
+        ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(kind.group, kind.version, kind.name), kind.plural);
+    let item = |object: DynamicObject| {
+        let entry = serde_json::to_vec(&object).and_then(|json| kind.parse(&json));
+        entry
+            .inspect_err(|_| {
+                tracing::warn!(
+                    kind = kind.name,
+                    name = object.metadata.name,
+                    "an object cannot be read, and is left out"
+                )
+            })
+            .ok()
+    };
+    let (api, change) = (kube::Api::all_with(client, &resource), |update| Change::Objects(kind, update));
+    let (mut watch, mut is_readable, mut has_warned) =
+        (Watch { api, config, source: source(kind), item, change, changes, pause: FIRST_PAUSE }, true, false);
+    loop {
+        let error = watch.run(is_readable).await;
+        is_readable = !(matches!(error.status, Some(403 | 404)) || kind.is_workload() && error.status >= Some(500));
+        if is_readable {
+            watch.recover_from(&error).await;
+            continue;
+        }
+        if error.status != Some(404) && !std::mem::replace(&mut has_warned, true) {
+            tracing::warn!(
+                kind = kind.plural,
+                group = kind.group,
+                status = error.status,
+                "these objects cannot be read, so pods are placed without them"
+            );
+        }
+        let _ = watch.changes.send(Change::Unreadable(kind)).await;
+        tokio::time::sleep(UNREADABLE_PAUSE).await;
+    }
+}
+
+fn fault(error: watcher::Error) -> Fault {
     use watcher::Error::{InitialListFailed, WatchFailed, WatchStartFailed};
     match error {
-        InitialListFailed(error) | WatchStartFailed(error) | WatchFailed(error) => Fault::from(error).to_string(),
-        error => error.to_string(),
-    }
-}
-
-trait Watched: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + 'static {
-    const NAME: &'static str;
-    type Item: Send;
-
-    fn into_item(self) -> Self::Item;
-    fn change(update: Update<Self::Item>) -> Change;
-}
-
-impl Watched for PodDisruptionBudget {
-    const NAME: &'static str = "disruption budgets";
-    type Item = (String, Option<Budget>);
-
-    /// A status that lags its spec allows nothing, as in the API server.
-    fn into_item(self) -> Self::Item {
-        let namespace = self.metadata.namespace.unwrap_or_default();
-        let key = format!("{namespace}/{}", self.metadata.name.unwrap_or_default());
-        let status = self.status.filter(|status| status.observed_generation >= self.metadata.generation);
-        let allowed = status.and_then(|status| Option::<i32>::from(status.disruptions_allowed));
-        let disruptions_allowed = allowed.and_then(|allowed| usize::try_from(allowed).ok()).unwrap_or(0);
-        let selector = self.spec.and_then(|spec| spec.selector?.try_into().ok());
-        (key, selector.map(|selector| Budget { namespace, selector, disruptions_allowed }))
-    }
-
-    fn change(update: Update<Self::Item>) -> Change {
-        Change::Budgets(update)
+        InitialListFailed(error) | WatchStartFailed(error) | WatchFailed(error) => error.into(),
+        error => Fault::unanswered(error.to_string()),
     }
 }
 
 /// A kind of the core API of which only what bears on placement is read.
 trait Core: Clone + DeserializeOwned + Debug + Send + Sync + 'static {
     const KIND: &'static str;
-    const PLURAL: &'static str;
-
+    const SOURCE: Source;
     fn metadata(&self) -> &Metadata;
     fn change(update: Update<Arc<Self>>) -> Change;
 }
 
 impl Core for Node {
     const KIND: &'static str = "Node";
-    const PLURAL: &'static str = "nodes";
+    const SOURCE: Source = ("nodes", "");
 
     fn metadata(&self) -> &Metadata {
         &self.metadata
@@ -206,7 +254,7 @@ impl Core for Node {
 
 impl Core for Pod {
     const KIND: &'static str = "Pod";
-    const PLURAL: &'static str = "pods";
+    const SOURCE: Source = ("pods", "");
 
     fn metadata(&self) -> &Metadata {
         &self.metadata
@@ -232,19 +280,6 @@ impl<'de, T: Core> Deserialize<'de> for Slim<T> {
     }
 }
 
-impl<T: Core> Watched for Slim<T> {
-    const NAME: &'static str = T::PLURAL;
-    type Item = Arc<T>;
-
-    fn into_item(self) -> Arc<T> {
-        self.object
-    }
-
-    fn change(update: Update<Arc<T>>) -> Change {
-        T::change(update)
-    }
-}
-
 impl<T: Core> Resource for Slim<T> {
     type DynamicType = ();
     type Scope = k8s_openapi::ClusterResourceScope;
@@ -262,7 +297,7 @@ impl<T: Core> Resource for Slim<T> {
     }
 
     fn plural((): &()) -> Cow<'_, str> {
-        T::PLURAL.into()
+        T::SOURCE.0.into()
     }
 
     fn meta(&self) -> &ObjectMeta {

@@ -104,8 +104,9 @@ impl Driver for Cuda {
     }
 
     fn write(&self, span: Span, offset_words: usize, words: &[u32]) -> Fallible {
-        // SAFETY: the range was checked, and the driver stages pageable memory before it returns.
-        Ok(unsafe { result::memcpy_htod_async(self.address(span, offset_words)?, words, self.stream.cu_stream()) }?)
+        // SAFETY: the range was checked, and `words` stays borrowed until the wait below has ended.
+        unsafe { result::memcpy_htod_async(self.address(span, offset_words)?, words, self.stream.cu_stream()) }?;
+        self.wait()
     }
 
     fn read(&self, span: Span, offset_words: usize, words: &mut [u32]) -> Fallible {

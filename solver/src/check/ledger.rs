@@ -244,7 +244,7 @@ impl<'a> Card<'a> {
     }
 
     fn has_model_for(&self, job: &Job) -> bool {
-        job.models.is_empty() || job.models.contains(&self.device.model)
+        (job.models.is_empty() || job.models.contains(&self.device.model)) && job.accepts_variant(self.device.variant)
     }
 
     fn memory_taken(&self, request: GpuRequest) -> i64 {

@@ -31,7 +31,14 @@ pub(super) fn group<'a>(jobs: impl IntoIterator<Item = (&'a Job, u32)>) -> Vec<G
     for (index, (job, workers)) in jobs.into_iter().enumerate() {
         let size = (gpus_of(job), job.cpu_milli, job.memory_mib, workers);
         groups
-            .entry((&job.selector, &job.models, conduct(job), job.requirements(), &job.terms().resources))
+            .entry((
+                &job.selector,
+                &job.models,
+                job.device_filter(),
+                conduct(job),
+                job.requirements(),
+                &job.terms().resources,
+            ))
             .or_default()
             .push(Member { job, index, size });
     }

@@ -139,6 +139,7 @@ impl<'a> Audit<'a> {
                 job.cpu_milli,
                 job.memory_mib,
                 &job.models,
+                job.device_filter(),
                 &job.selector,
                 conduct(job),
                 &job.terms().resources,

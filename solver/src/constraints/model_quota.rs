@@ -5,6 +5,7 @@ use crate::model::{Reason, ReasonCode, quoted};
 use crate::state::cluster::ClusterState;
 use crate::state::gang::GangId;
 use crate::state::teams::Account;
+use crate::state::worker_rules::ModelBound;
 
 /// A team's quota of a model, and what it holds of that.
 pub(crate) fn quota_and_held(state: &ClusterState, account: &Account, model: u32) -> Option<(u64, u64)> {
@@ -20,8 +21,9 @@ pub(crate) fn quota_models(state: &ClusterState, id: GangId) -> impl Iterator<It
     shapes.flat_map(|shape| {
         let models = state.shapes.get(shape).demand.models.as_ref();
         let bounds = state.rules_of(shape).into_iter().flat_map(|(_, rules)| &rules.model_bounds);
-        let owned = bounds.filter(|bound| bound.quota_milli.is_some()).map(|bound| bound.model);
-        owned.filter(move |model| models.is_none_or(|models| models.contains(model)))
+        let is_accepted =
+            move |bound: &ModelBound| models.is_none_or(|models| models.iter().any(|&model| bound.covers(model)));
+        bounds.filter(move |bound| bound.quota_milli.is_some() && is_accepted(bound)).map(|bound| bound.model)
     })
 }
 

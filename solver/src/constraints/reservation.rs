@@ -45,6 +45,14 @@ pub(crate) fn add_standing(state: &mut ClusterState, id: GangId, nodes: impl Ite
     state.set_reservations(|all| all.push(Arc::new(held)));
 }
 
+/// Gives a gang the rights of a holder. The next cycle finds its nodes.
+pub(crate) fn resume(state: &mut ClusterState, gang: GangId, start_ms: i64) {
+    let (workers, awaits) = Default::default();
+    let held =
+        Reservation { gang, start_ms, workers, awaits, has_alternatives: false, review_at: 0, is_standing: false };
+    state.set_reservations(|all| all.push(Arc::new(held)));
+}
+
 /// The reservations on a node that a gang with this end could delay.
 pub(crate) fn at_risk(
     state: &ClusterState,
@@ -122,6 +130,7 @@ pub(crate) fn close(state: &mut ClusterState, id: GangId) {
 /// `holder` names the job.
 pub(crate) fn refusal(state: &ClusterState, held: &Reservation, holder: &str) -> Reason {
     let until = match held.start_ms {
+        NEVER_MS if !state.queue().is_aged(state.gang(held.gang)) => "which goes first".into(),
         NEVER_MS => "which has run out of patience".into(),
         start_ms => {
             format!("due in {} s, and it would not end by then", decimal((start_ms - state.now_ms).max(0) as u64))

@@ -10,9 +10,9 @@ use super::nodes::NODES;
 use super::problem;
 use super::slurm::{self, Layout};
 use super::source::{Opened, Source, in_file};
-use super::{Loaded, kubernetes};
+use super::{Loaded, kubernetes, slurm_json};
+use crate::Result;
 use crate::model::{Job, List, Node, Problem, validate_nodes};
-use crate::{InputError, Result};
 
 /// Whose jobs a snapshot holds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -48,12 +48,11 @@ impl Input {
         if kubernetes::is_json_of_objects(&head) {
             return Ok(Self::Kubernetes(file));
         }
-        if head.trim_start_matches("---").trim_start().starts_with("apiVersion: ") {
-            let error =
-                InputError::new("not_text", "the file holds Kubernetes objects as YAML", "run kubectl with -o json");
-            return Err(in_file(Some(file.name), error));
+        let mut source = file.into_source()?;
+        if kubernetes::is_yaml_of_objects(&head) {
+            return Ok(Self::Kubernetes(kubernetes::as_json(&source)?));
         }
-        let source = file.into_source()?;
+        slurm_json::rewrite(&mut source)?;
         Ok(match slurm::layout(&source.text) {
             Some(layout) => Self::Slurm(source, layout),
             None => Self::Ours(source),
@@ -80,7 +79,7 @@ impl Input {
             Self::Slurm(source, _) => {
                 let mut import = slurm::Import::default();
                 import.read(&source, Take::Nodes)?;
-                import.into_nodes()
+                import.into_nodes(warnings)
             }
             Self::Kubernetes(file) => {
                 let imported = from_kubernetes(Vec::new(), [(file, Take::Nodes)])?;

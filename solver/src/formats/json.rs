@@ -29,6 +29,10 @@ impl<'a> Json<'a> {
             Err(error) => {
                 let mut fault = malformed(&error);
                 fault.remedy = remedy_for_slip(&source.text, &error).map_or(fault.remedy, str::to_owned);
+                if has_a_value_on_each_line(&source.text) {
+                    fault.cause = "the text is in JSON Lines format, with one value on each line".into();
+                    fault.remedy = "make one array of them, as `jq --slurp .` does".into();
+                }
                 fault.line = Some(error.line() as u64);
                 fault.column = Some(error.column().max(1).to_string());
                 Err(source.error(fault))
@@ -203,6 +207,11 @@ pub(super) fn malformed(error: &serde_json::Error) -> InputError {
     let what = text.rsplit_once(" at line ").map_or(text.as_str(), |(what, _)| what);
     let remedy = if error.is_eof() { "check that it is complete" } else { "correct it there" };
     InputError::new("malformed_json", format!("the JSON is malformed: {what}"), remedy)
+}
+
+fn has_a_value_on_each_line(text: &str) -> bool {
+    let first_lines = text.lines().filter(|line| !line.trim().is_empty()).take(2);
+    first_lines.filter(|line| serde_json::from_str::<IgnoredAny>(line).is_ok()).count() == 2
 }
 
 /// What people write into JSON by hand, and the parser reports only as an unexpected character.

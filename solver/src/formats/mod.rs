@@ -43,6 +43,7 @@ mod rules;
 pub mod schema;
 mod seats;
 mod slurm;
+mod slurm_json;
 mod snapshot;
 pub(crate) mod source;
 pub(crate) mod spreadsheet;

@@ -100,6 +100,7 @@ fn devices(record: &Record<'_>) -> Result<Vec<Device>> {
         let uuid = record.text(Field::Uuid)?.map(String::from);
         let link = record.count(Field::Link)?.map(|number| link(record, Field::Link, number)).transpose()?;
         devices.push(Device {
+            variant: 0,
             uuid,
             link,
             cordoned: record.flag(Field::Cordoned)?,

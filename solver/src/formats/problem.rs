@@ -5,7 +5,9 @@ use super::forecast::Forecast;
 use super::jobs::{JOBS, job, job_up_to_its_limit};
 use super::lists::{Origin, Read};
 use super::nodes::NODES;
+use super::time::day_numbers_warning;
 use crate::Result;
+use crate::base::time::seconds;
 use crate::model::{Job, List, Problem};
 
 /// Reads both lists and checks them against each other.
@@ -28,6 +30,7 @@ pub(super) fn jobs(jobs: Origin<'_>, forecast: Option<Forecast<'_>>, warnings: &
     // To a model, a time limit is one feature among others.
     let read: Read<Job> = if forecast.is_some() { job } else { job_up_to_its_limit };
     let mut job_list = with_jobs_schema(forecast, |schema| jobs.jobs_by(schema, read, warnings))?;
+    warnings.extend(day_numbers_warning(job_list.iter().filter_map(|job| job.terms().submit_ms).map(seconds)));
     if let Some(forecast) = forecast {
         forecast.fill(jobs, &mut job_list, warnings)?;
     }

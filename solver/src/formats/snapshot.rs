@@ -120,7 +120,7 @@ struct DeviceObject<'a>(&'a Device);
 
 impl Serialize for DeviceObject<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let Device { model, memory_mib, uuid, link, cordoned } = self.0;
+        let Device { model, memory_mib, uuid, link, cordoned, variant: _ } = self.0;
         let mut fields = Fields(serializer.serialize_map(None)?);
         fields.put(Field::Model, Some(model))?;
         fields.put(Field::MemoryMib, *memory_mib)?;

@@ -13,10 +13,15 @@ pub(crate) const MAX_FILE_BYTES: u64 = 512 << 20;
 const HEAD_BYTES: u64 = 4096;
 
 /// How files that are often mistaken for text begin, with the remedy.
-const BINARY_FORMATS: [(&[u8], &str, &str); 4] = [
+const BINARY_FORMATS: [(&[u8], &str, &str); 9] = [
     (b"PK\x03\x04", "a workbook or a ZIP archive", "save the sheet as CSV"),
     (b"\xD0\xCF\x11\xE0", "an Excel workbook", "save the sheet as CSV"),
     (b"\x1F\x8B", "compressed with gzip", "unpack it first"),
+    (b"\xFD7zXZ\0", "compressed with xz", "unpack it first"),
+    (b"BZh91AY&SY", "compressed with bzip2", "unpack it first"),
+    (b"\x28\xB5\x2F\xFD", "compressed with zstd", "unpack it first"),
+    (b"\x04\x22\x4D\x18", "compressed with lz4", "unpack it first"),
+    (b"7z\xBC\xAF\x27\x1C", "a 7-Zip archive", "unpack it first"),
     (b"PAR1", "in Parquet format", "export it as CSV"),
 ];
 
@@ -25,6 +30,8 @@ pub(crate) struct Source {
     pub text: String,
     name: Option<String>,
     encoding_guessed: bool,
+    /// Its text is no longer what its name says.
+    is_rewritten: bool,
 }
 
 impl Source {
@@ -47,7 +54,7 @@ impl Source {
 
     /// Decodes UTF-8, or UTF-16 with a byte-order mark. Anything else is taken for Windows-1252.
     pub fn decode(mut bytes: Vec<u8>, name: Option<String>) -> Result<Self> {
-        if let Some((_, what, remedy)) = BINARY_FORMATS.iter().find(|(magic, ..)| bytes.starts_with(magic)) {
+        if let Some((_, what, remedy)) = BINARY_FORMATS.iter().find(|(magic, ..)| has_magic(&bytes, magic)) {
             return Err(in_file(name, InputError::new("not_text", format!("the file is {what}"), *remedy)));
         }
         let (text, encoding_guessed) = if Encoding::for_bom(&bytes).is_some() {
@@ -68,12 +75,17 @@ impl Source {
                 Err(error) => (WINDOWS_1252.decode(error.as_bytes()).0.into_owned(), true),
             }
         };
-        Ok(Self { text, name, encoding_guessed })
+        Ok(Self { text, name, encoding_guessed, is_rewritten: false })
     }
 
     /// Text that came from no file.
     pub fn from_text(text: impl Into<String>) -> Self {
-        Self { text: text.into(), name: None, encoding_guessed: false }
+        Self { text: text.into(), name: None, encoding_guessed: false, is_rewritten: false }
+    }
+
+    /// Replaces the text by the same content in another format.
+    pub fn rewrite(&mut self, text: String) {
+        (self.text, self.is_rewritten) = (text, true);
     }
 
     pub fn name(&self) -> Option<&str> {
@@ -85,7 +97,7 @@ impl Source {
         let text = self.text.trim_start();
         let opens_list = text.strip_prefix('[').is_some_and(|rest| rest.trim_start().starts_with(['{', ']']));
         let named_json = self.name.as_ref().is_some_and(|name| name.to_ascii_lowercase().ends_with(".json"));
-        text.starts_with('{') || opens_list || named_json
+        text.starts_with('{') || opens_list || named_json && !self.is_rewritten
     }
 
     /// The warning that the encoding earns, if any.
@@ -116,6 +128,12 @@ impl Source {
         let ends_line = |&at: &usize| bytes[at] == b'\n' || (bytes[at] == b'\r' && bytes.get(at + 1) != Some(&b'\n'));
         1 + (0..offset.min(bytes.len())).filter(ends_line).count() as u64
     }
+}
+
+/// The fourth byte of bzip2's is its level.
+fn has_magic(bytes: &[u8], magic: &[u8]) -> bool {
+    let agrees = |(at, byte): (usize, &u8)| bytes.get(at) == Some(byte) || at == 3 && magic.starts_with(b"BZh");
+    magic.iter().enumerate().all(agrees)
 }
 
 /// A file, or standard input, of which only the start has been read.

@@ -40,3 +40,12 @@ pub(super) fn time_ms(text: &str, notation: Notation, order: Option<DateOrder>) 
 pub(super) fn duration_ms(text: &str, notation: Notation) -> Result<i64, InputError> {
     parse_seconds(text, notation, ShortClock::Ambiguous).map(milliseconds)
 }
+
+/// A spreadsheet stores a date as days since 1900, with the time as the fraction.
+pub(super) fn day_numbers_warning(submits_s: impl Iterator<Item = f64>) -> Option<String> {
+    const DAYS_OF_2010_TO_2050: std::ops::Range<f64> = 40_179.0..54_789.0;
+    let mut submits_s = submits_s.peekable();
+    (submits_s.peek().is_some() && submits_s.all(|time| DAYS_OF_2010_TO_2050.contains(&time))).then(|| {
+        "the submit times look like a spreadsheet's day numbers, and are read as seconds: format them as dates".into()
+    })
+}

@@ -59,9 +59,25 @@ impl Consumer {
             Self::Simulate => ("simulate", &[PLACING, DISRUPTION, REPLAY, &["parameters", "past_use"]]),
             Self::Tune => ("tune", &[&["backend", "seed", "particles", "steps", "time_limit", "parameters"]]),
             Self::Server => ("the server", &[PLACING, DISRUPTION, BATCH, LEARNING, QUERY, &["predict", "stop_grace"]]),
-            Self::Kubernetes => {
-                ("Kubernetes mode", &[&["policy", "speeds", "fragmentation_weight", "seed", "checkpoint", "restart"]])
-            }
+            Self::Kubernetes => (
+                "Kubernetes mode",
+                &[
+                    DISRUPTION,
+                    &[
+                        "policy",
+                        "teams",
+                        "speeds",
+                        "fragmentation_weight",
+                        "patience",
+                        "topology",
+                        "preference_weight",
+                        "usage_half_life",
+                        "seed",
+                        "parameters",
+                        "run_times",
+                    ],
+                ],
+            ),
             Self::Request => {
                 ("a placement request", &[PLACING, DISRUPTION, ONE_ANSWER, BATCH, LEARNING, &["predict", "past_use"]])
             }
@@ -107,13 +123,13 @@ impl OptionSet {
         let (solver, rules) = (&self.solver, &self.solver.rules);
         let has_policy = ![Query, Tune, Server].contains(&consumer);
         // A request may turn on what a server or a cluster leaves off.
-        let is_final = ![Server, Cluster, Kubernetes].contains(&consumer);
+        let is_final = ![Server, Cluster].contains(&consumer);
         let uses = |policy| self.policies.contains(&Discipline::Placing(policy));
         let is_baseline = has_policy && !uses(Swarm);
         let weighs_speeds = uses(Bfe) && !rules.speeds_milli.is_empty();
         let by_work = uses(Swarm) || rules.preempt_equal || (consumer == Simulate && self.shortest_first);
         let replays = |discipline| consumer == Simulate && self.policies.contains(&discipline);
-let evicts = rules.evicts() || replays(Discipline::LeastAttained);
+let evicts = rules.evicts() || replays(Discipline::LeastAttained) || consumer == Kubernetes;
 let by_time = replays(Discipline::ShortestFirst) || replays(Discipline::EasyBackfill);
         let moves = rules.defragment.is_some() || consumer == Advise || self.defragment;
         let searches_moves = moves && (consumer == Advise || !matches!(rules.defragment, Some(Defragment::FreeNodes(_))));

@@ -16,6 +16,17 @@ pub(crate) struct ImportedRules {
     pub budget: Option<Arc<DisruptionBudget>>,
     /// Its owner has asked that it is never moved.
     pub is_pinned: bool,
+    pub never_evicts: bool,
+    pub device_filter: Option<Arc<DeviceFilter>>,
+}
+
+/// The GPUs that a job picks by something other than their model.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct DeviceFilter {
+    /// Ascending.
+    pub variants: Vec<u32>,
+    /// It follows "a GPU".
+    pub words: String,
 }
 
 /// Something that a node meets or does not, whatever runs on it: a lack of taints, a partition, an affinity.

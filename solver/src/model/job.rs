@@ -1,8 +1,8 @@
 use std::sync::Arc;
 
 use super::{
-    DisruptionBudget, Hold, ImportedRules, Labels, PeerRule, PeerTest, ReasonCode, Requirement, Spacing, Terms,
-    WHOLE_GPU_MILLI,
+    DeviceFilter, DisruptionBudget, Hold, ImportedRules, Labels, PeerRule, PeerTest, ReasonCode, Requirement, Spacing,
+    Terms, WHOLE_GPU_MILLI,
 };
 
 /// A job that waits or already runs. Its amounts are for each worker.
@@ -82,6 +82,14 @@ impl Job {
 
     pub(crate) fn budget(&self) -> Option<&Arc<DisruptionBudget>> {
         self.terms().imported.as_ref()?.budget.as_ref()
+    }
+
+    pub(crate) fn device_filter(&self) -> Option<&DeviceFilter> {
+        self.terms().imported.as_ref()?.device_filter.as_deref()
+    }
+
+    pub(crate) fn accepts_variant(&self, variant: u32) -> bool {
+        self.device_filter().is_none_or(|filter| filter.variants.binary_search(&variant).is_ok())
     }
 
     /// The group in which `max_per` counts it.

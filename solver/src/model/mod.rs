@@ -18,7 +18,7 @@ mod topology;
 mod validation;
 
 pub use answer::{Outcome, Placement, Reason, ReasonCode};
-pub(crate) use imported::{DisruptionBudget, Hold, ImportedRules, Preference, Requirement, Wish};
+pub(crate) use imported::{DeviceFilter, DisruptionBudget, Hold, ImportedRules, Preference, Requirement, Wish};
 pub use job::{GpuRequest, Job, Running};
 pub use moves::{MoveGroup, NamedMoveGroup};
 pub use node::{Device, Node};

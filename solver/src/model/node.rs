@@ -69,12 +69,14 @@ pub struct Device {
     pub link: Option<u8>,
     /// A cordoned GPU keeps its jobs and takes no new ones.
     pub cordoned: bool,
+    /// Tells apart the GPUs of one model that some imported job does not accept alike.
+    pub(crate) variant: u32,
 }
 
 impl Device {
     /// A GPU of unknown memory.
     pub fn new(model: impl Into<String>) -> Self {
-        Self { model: model.into(), memory_mib: None, uuid: None, link: None, cordoned: false }
+        Self { model: model.into(), memory_mib: None, uuid: None, link: None, cordoned: false, variant: 0 }
     }
 
     /// The same GPU with this much memory.

@@ -44,6 +44,8 @@ pub struct Rules {
     pub past_use_nano: BTreeMap<String, u64>,
     /// Allows what `preempt` does, and lets a team under its weighted share evict from one over it.
     pub preempt_fair: bool,
+    /// Only a higher priority evicts, and no team takes back what it has lent.
+    pub(crate) evicts_by_priority_alone: bool,
 }
 
 impl Default for Rules {
@@ -67,6 +69,7 @@ impl Default for Rules {
             usage_half_life_ms: None,
             past_use_nano: BTreeMap::new(),
             preempt_fair: false,
+            evicts_by_priority_alone: false,
         }
     }
 }

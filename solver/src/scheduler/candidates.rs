@@ -112,19 +112,20 @@ impl Cycle<'_> {
 
     /// Those of them that have something to gain.
     pub(super) fn contenders_of(&mut self, requests: Vec<Request>) -> Vec<Contender> {
-let (waits_ms, least_gain) = (self.waits_ms(&requests), self.hurdle(0) - 1);
+        let (waits_ms, least_gain) = (self.waits_ms(&requests), self.hurdle(0) - 1);
         let contenders =
             requests.into_iter().zip(waits_ms).map(|(request, wait_ms)| Contender::blocked(request, wait_ms));
-        contenders.filter(|own| own.request.gpu_milli > 0 && own.gain() > least_gain).collect() }
+        contenders.filter(|own| own.request.gpu_milli > 0 && own.gain() > least_gain).collect()
+    }
 
     /// What a move of this cost must gain. Where cycles recur, a gain is a forecast that later arrivals wear away.
     fn hurdle(&self, cost_gpu_ms: u64) -> Worth {
         let cost = Worth::from(cost_gpu_ms);
         let fee = Worth::from(FEE_RESTARTS * self.state.rules.restart_ms);
-1 + if self.policy.move_effort.recurs { COST_MARGIN * cost + fee } else { cost }
-}
+        1 + if self.policy.move_effort.recurs { COST_MARGIN * cost + fee } else { cost }
+    }
 
-/// Adds this cycle's last starts of one plain worker. One with no duration gives way to more capacity of its own team.
+    /// Adds this cycle's last starts of one plain worker. One with no duration gives way to more capacity of its own team.
     pub(super) fn add_revisable_starts(&self, contenders: &mut Vec<Contender>) {
         let state = &*self.state;
         if !self.policy.move_effort.may_revise || state.events().iter().any(|event| event.action != Action::Start) {

@@ -97,7 +97,8 @@ impl Cycle<'_> {
             return Proposal::default();
         }
         let requests = self.blocked_requests();
-        let (classes, now_ms) = (FxHashSet::from_iter(requests.iter().map(|own| self.state.class_of(own.gang))), self.state.now_ms);
+        let (classes, now_ms) =
+            (FxHashSet::from_iter(requests.iter().map(|own| self.state.class_of(own.gang))), self.state.now_ms);
         let rest = &mut self.memory.move_rest;
         rest.is_owed = !classes.is_empty() && now_ms < rest.until_ms && classes.is_subset(&rest.classes);
         if rest.is_owed || classes.is_empty() {
@@ -114,9 +115,9 @@ impl Cycle<'_> {
         proposal
     }
 
-fn propose_for(&mut self, requests: Vec<Request>) -> Proposal {
+    fn propose_for(&mut self, requests: Vec<Request>) -> Proposal {
         let mut contenders = self.contenders_of(requests);
-if contenders.is_empty() || self.is_out_of_time() {
+        if contenders.is_empty() || self.is_out_of_time() {
             return Proposal::default();
         }
         let blocked = contenders.len();

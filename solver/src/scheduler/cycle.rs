@@ -40,6 +40,8 @@ pub(crate) struct SchedulingPolicy {
     pub always_searches_order: bool,
     /// Otherwise moves and evictions allow for run times being guesses.
     pub trusts_run_times: bool,
+    /// A higher priority reserves even where no run time tells when it will start.
+    pub reserves_for_untold_ends: bool,
 }
 
 impl SchedulingPolicy {
@@ -64,6 +66,7 @@ impl SchedulingPolicy {
             order_search: None,
             always_searches_order: true,
             trusts_run_times: true,
+            reserves_for_untold_ends: false,
         }
     }
 
@@ -99,7 +102,7 @@ pub(super) struct Memory {
     /// The moves of the plan so far.
     pub move_groups: Vec<MoveGroup>,
     pub move_rest: MoveRest,
-/// The gang that the rules ask to make room for.
+    /// The gang that the rules ask to make room for.
     pub favoured: Option<GangId>,
     /// Counts the work done, for callers that bound it.
     pub work: usize,

@@ -73,7 +73,9 @@ fn branch_borrows(each: impl Iterator<Item = Option<bool>>) -> Option<bool> {
 /// What a worker counts for in a dimension.
 fn worker_milli(state: &ClusterState, binding: &Binding, dimension: Dimension) -> u64 {
     let (cards, gpus) = (state.fleet.cards_of(binding.place.node), binding.place.gpus);
-    let counted = members(gpus).filter(|&gpu| dimension.is_none_or(|model| cards[gpu].model == model)).count() as u64;
+    let counted = members(gpus)
+        .filter(|&gpu| dimension.is_none_or(|model| state.fleet.first_variant(cards[gpu].model) == model))
+        .count() as u64;
     state.gang(binding.gang).gpu_milli([binding.worker]) * counted / u64::from(gpus.count_ones().max(1))
 }
 
@@ -164,7 +166,7 @@ impl Rights {
         let spares_share = || self.leaves_share(state, victim.terms.team, victim.held_gpu_milli().min(1));
         (!by_shares && self.outranks(state, victim) && spares_share())
             .then_some(Ground::Rank)
-            .or(reclaim)
+            .or(reclaim.filter(|_| !state.rules.evicts_by_priority_alone))
             .or_else(|| is_fair().then_some(Ground::FairShare))
     }
 
@@ -255,8 +257,8 @@ impl Rights {
 
 /// Whether a gang might have anyone to evict, by a glance at the priorities.
 pub(super) fn has_any_victim(state: &ClusterState, id: GangId) -> bool {
-    let GangTerms { team, priority, .. } = state.gang(id).terms;
-    state.lowest_preemptible_priority().is_some_and(|lowest| {
+    let GangTerms { team, priority, may_evict, .. } = state.gang(id).terms;
+    state.lowest_preemptible_priority().filter(|_| may_evict).is_some_and(|lowest| {
         lowest < priority
             || lowest == priority && (state.rules.preempt_equal || state.rules.preempt_fair)
             || state.teams().lineage(team).any(|account| quota::borrows(account, 0) == Some(false))

@@ -131,7 +131,7 @@ impl Scheduler {
         let cooling = cooling
             .chain(state.next_protection_end_ms())
             .chain(self.memory.demotions.first().map(|first| first.0))
-.chain(self.memory.move_rest.is_owed.then_some(self.memory.move_rest.until_ms))
+            .chain(self.memory.move_rest.is_owed.then_some(self.memory.move_rest.until_ms))
             .filter(|_| state.queue().len() > 0);
         cooling.chain(ageing).filter(|&time_ms| time_ms > state.now_ms).min()
     }

@@ -88,13 +88,13 @@ impl Cycle<'_> {
 
     /// Reserves for a gang that could not start, if it has the right to. Says whether it holds a reservation.
     pub(super) fn reserve_if_due(&mut self, Queued { key, .. }: Queued, reserving: &mut Reserving) -> bool {
-        // Only age holds nodes for an end that cannot be told.
+        // As a rule, only age holds nodes for an end that cannot be told.
         let latest_ms = if self.holds(key.gang) {
             return true;
         } else if key.is_aged() && (self.state.reservations().is_empty() || self.is_long_overdue(key)) {
             NEVER_MS
         } else if self.state.queue().patient().last().is_some_and(|last| last.0 > key.priority) {
-            NEVER_MS - 1
+            NEVER_MS - i64::from(!self.policy.reserves_for_untold_ends)
         } else if self.goes_by_past_use() {
             if !self.state.reservations().is_empty() || quota::borrowing_distance(self.state, key.gang) > 0 {
                 return false;

@@ -195,7 +195,7 @@ impl Scoring {
         [false, true].into_iter().find_map(|may_borrow| {
             let ((peers, rules), gpus) = (state.rules_of(shape)?, state.shapes.get(shape).demand.count);
             let has_quota =
-                |model: u32| rules.model_bounds.iter().any(|bound| bound.model == model && bound.quota_milli.is_some());
+                |model: u32| rules.model_bounds.iter().any(|bound| bound.covers(model) && bound.quota_milli.is_some());
             let is_allowed = |&model: &u32| {
                 (may_borrow || has_quota(model)) && peers.broken_bound(rules, model, gpus, may_borrow).is_none()
             };

@@ -7,7 +7,7 @@ use crate::model::Job;
 use crate::predict::{Estimate, MAX_SECONDS, PastJob, Predictor};
 
 /// The predictor's trees are fitted when this many jobs have ended, and again at every doubling.
-const FIRST_TRAINING: usize = 1024;
+pub(crate) const FIRST_TRAINING: usize = 1024;
 /// An estimate is looked at again when the job is half as old again, but no sooner than this.
 const MIN_REVIEW_MS: i64 = 600_000;
 /// A job that has not run yet counts as having run for this long.
@@ -69,20 +69,13 @@ impl Estimates {
                 let mut submission = arrival.past.submission.clone();
                 (submission.submit_s, submission.elapsed_s) =
                     (Some(seconds(now_ms).min(MAX_SECONDS)), seconds(done_ms));
-                self.predictor.predict(&submission)?.run_time_s.map(|estimate| self.total_ms(estimate, done_ms))
+                self.predictor
+                    .predict(&submission)?
+                    .run_time_s
+                    .map(|estimate| expected_total_ms(estimate, done_ms, self.equals_evict))
             }
         };
         Ok(total_ms.map(|total_ms| (total_ms - done_ms).max(0)))
-    }
-
-    /// A job that keeps its GPUs is judged by its mean, since a rare long run costs the queue more than the median
-    /// shows. One that equals can evict is cheap to try, and is judged mostly by how long it has already run.
-    fn total_ms(&self, estimate: Estimate, done_ms: i64) -> i64 {
-        if !self.equals_evict {
-            return milliseconds(estimate.mean);
-        }
-        let (tried_s, median_left_s) = (seconds(done_ms + FIRST_TRY_MS), (estimate.p50 - seconds(done_ms)).max(1.0));
-        done_ms + milliseconds((tried_s * (tried_s * median_left_s).sqrt()).sqrt())
     }
 
     pub fn review_after_ms(&self, age_ms: i64) -> Option<i64> {
@@ -107,4 +100,14 @@ impl Estimates {
         (self.predictor, self.trained_jobs) = (Predictor::train(&self.ended, &[])?, self.ended.len());
         Ok(())
     }
+}
+
+/// A job that keeps its GPUs is judged by its mean, since a rare long run costs the queue more than the median shows.
+/// One that equals can evict is cheap to try, and is judged mostly by how long it has already run.
+pub(crate) fn expected_total_ms(estimate: Estimate, done_ms: i64, equals_evict: bool) -> i64 {
+    if !equals_evict {
+        return milliseconds(estimate.mean);
+    }
+    let (tried_s, median_left_s) = (seconds(done_ms + FIRST_TRY_MS), (estimate.p50 - seconds(done_ms)).max(1.0));
+    done_ms + milliseconds((tried_s * (tried_s * median_left_s).sqrt()).sqrt())
 }

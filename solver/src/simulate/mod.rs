@@ -1,6 +1,6 @@
 //! Replays a trace through the scheduler that `solve` uses. A policy sees only the past.
 
-mod estimates;
+pub(crate) mod estimates;
 mod monitor;
 mod options;
 mod progress;

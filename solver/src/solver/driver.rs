@@ -1,6 +1,6 @@
 //! Gives a problem to a new scheduler: all at once, or a window at a time.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use crate::base::deadline::Deadline;
@@ -30,7 +30,21 @@ pub(crate) struct Standing {
     pub start_ms: i64,
 }
 
+/// What a live cluster tells a solve that stands for one of its cycles. Jobs are positions in the problem.
+#[derive(Default)]
+pub(crate) struct Resumption {
+    /// Their gangs are partly bound, and get the rest of their room before any other.
+    pub begun: HashSet<usize>,
+    /// The swarm does not put them behind their equals.
+    pub overdue: HashSet<usize>,
+    /// Those that held reservations after the last cycle, in order, and from when.
+    pub holders: Vec<(usize, i64)>,
+    pub trusts_run_times: bool,
+    pub reserves_for_untold_ends: bool,
+}
+
 pub(super) struct Driver<'a> {
+    resumption: Option<&'a Resumption>,
     standing: &'a [Standing],
     session: &'a Session<'a>,
     options: &'a Options,
@@ -43,18 +57,47 @@ impl<'a> Driver<'a> {
         session: &'a Session<'a>,
         options: &'a Options,
         standing: &'a [Standing],
+        resumption: Option<&'a Resumption>,
         deadline: Deadline<'a>,
     ) -> Self {
-        Self { standing, session, options, rules: Arc::new(options.rules.clone()), deadline }
+        Self { standing, resumption, session, options, rules: Arc::new(options.rules.clone()), deadline }
     }
 
     pub fn at_once(&self, parameters: Option<&Parameters>) -> Result<Attempt> {
         let Attempt { mut scheduler, waiting } = self.load(parameters);
         scheduler.scoring.learn(&mut scheduler.state, &waiting);
         self.make_room(&mut scheduler, &waiting)?;
-        scheduler.submit(&waiting);
+        match self.resumption {
+            Some(resumption) => self.resume(&mut scheduler, &waiting, resumption)?,
+            None => scheduler.submit(&waiting),
+        }
         scheduler.cycle(self.deadline).decide()?;
         Ok(Attempt { scheduler, waiting })
+    }
+
+    /// Submits the gangs with the standing that the last cycle left them.
+    fn resume(&self, scheduler: &mut Scheduler, waiting: &[GangId], resumption: &Resumption) -> Result<()> {
+        let jobs = |&id: &GangId| scheduler.state.gang(id).members.iter().map(move |member| (member.job, id));
+        let gangs = HashMap::<_, _>::from_iter(waiting.iter().flat_map(jobs));
+        let gangs_of = |jobs: &HashSet<usize>| {
+            Vec::from_iter(BTreeSet::from_iter(jobs.iter().filter_map(|job| gangs.get(job).copied())))
+        };
+        if !resumption.begun.is_empty() {
+            scheduler.submit(&gangs_of(&resumption.begun));
+            scheduler.cycle(self.deadline).decide()?;
+        }
+        scheduler.submit(waiting);
+        gangs_of(&resumption.overdue)
+            .into_iter()
+            .for_each(|id| scheduler.state.update(id, |status| status.batch_rank = 0));
+        for (id, start_ms) in
+            resumption.holders.iter().filter_map(|(job, start_ms)| Some((*gangs.get(job)?, *start_ms)))
+        {
+            if scheduler.state.reservations().iter().all(|held| held.gang != id) {
+                reservation::resume(&mut scheduler.state, id, start_ms);
+            }
+        }
+        Ok(())
     }
 
     /// A gang that its window leaves out stands aside until all have been seen, unless it holds a reservation. Its
@@ -113,6 +156,8 @@ impl<'a> Driver<'a> {
         let policy = SchedulingPolicy {
             order_search,
             move_effort: self.move_effort(),
+            trusts_run_times: self.resumption.is_none_or(|own| own.trusts_run_times),
+            reserves_for_untold_ends: self.resumption.is_some_and(|own| own.reserves_for_untold_ends),
             ..SchedulingPolicy::new(options.policy, &self.rules)
         };
         let (mut scheduler, jobs) =
@@ -138,6 +183,7 @@ impl<'a> Driver<'a> {
     fn move_effort(&self) -> MoveEffort {
         let Options { seed, steps, time_limit, window, .. } = *self.options;
         let effort = match (steps, time_limit) {
+            _ if self.resumption.is_some() => MoveEffort::BRIEF,
             (None, Some(_)) if !matches!(self.rules.defragment, Some(Defragment::Fit(_))) => {
                 MoveEffort::until_deadline()
             }

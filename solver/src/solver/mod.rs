@@ -7,7 +7,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use self::driver::Driver;
-pub(crate) use self::driver::Standing;
+pub(crate) use self::driver::{Resumption, Standing};
 use crate::backend::{self, Backend};
 use crate::base::deadline::Deadline;
 use crate::constraints::disruption_budget;
@@ -38,6 +38,7 @@ pub struct Solver<'a> {
     parameters: Option<&'a Parameters>,
     observer: Option<Observer<'a>>,
     standing: &'a [Standing],
+    resumption: Option<&'a Resumption>,
 }
 
 /// The answer to a problem.
@@ -81,12 +82,16 @@ pub struct Summary {
 impl<'a> Solver<'a> {
     /// A solver with no history and no saved parameters.
     pub fn new(options: Options) -> Self {
-        Self { options, history: &[], parameters: None, observer: None, standing: &[] }
+        Self { options, history: &[], parameters: None, observer: None, standing: &[], resumption: None }
     }
 
     /// Leaves the problem's last jobs waiting, and places around the room that is kept for them.
     pub(crate) fn around(self, standing: &'a [Standing]) -> Self {
         Self { standing, ..self }
+    }
+
+    pub(crate) fn resuming(self, resumption: &'a Resumption) -> Self {
+        Self { resumption: Some(resumption), ..self }
     }
 
     /// Past jobs. They shape the starting parameters, and a solver with a window tunes on them.
@@ -200,7 +205,7 @@ impl<'a> Solver<'a> {
         backend::select(options.backend, backend::Work::NONE)?;
         let session = Session::new(problem, self.history, scan_order(options.policy));
         let (jobs, mut outcomes) = (|job: usize| &problem.jobs()[job], vec![Outcome::Running; problem.jobs().len()]);
-        let driver = Driver::new(&session, options, self.standing, deadline);
+        let driver = Driver::new(&session, options, self.standing, self.resumption, deadline);
         let (Attempt { mut scheduler, waiting }, found) = match (options.policy, options.window) {
             (Policy::Swarm, None) => {
                 let attempt = |parameters: Option<&Parameters>| driver.at_once(parameters);

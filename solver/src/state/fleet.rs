@@ -48,8 +48,9 @@ pub(crate) struct Fleet {
     /// For each node, the positions in the problem of the jobs that run on it.
     running: Vec<Vec<usize>>,
     pub cards: Vec<Card>,
-    /// Sorted; a model's id is its position.
+    /// Sorted; a model's id is its position. A name stands once for each of its [variants](Device::variant).
     pub models: Vec<String>,
+    pub variants: Vec<u32>,
     /// The size of the largest group of linked GPUs.
     pub most_linked: usize,
     card_kinds: OnceLock<Vec<Card>>,
@@ -117,7 +118,8 @@ impl Fleet {
             input_index: Vec::new(),
             running: Vec::new(),
             cards: Vec::new(),
-            models: models.iter().map(|&model| model.into()).collect(),
+            models: models.iter().map(|model| model.0.into()).collect(),
+            variants: models.iter().map(|model| model.1).collect(),
             most_linked: 0,
             card_kinds: OnceLock::new(),
             card_starts: vec![0],
@@ -235,8 +237,18 @@ impl Fleet {
         self.twins[node]
     }
 
+    /// That of its first variant.
     pub fn model_id(&self, model: &str) -> Option<u32> {
-        self.models.binary_search_by(|known| known.as_str().cmp(model)).ok().map(|id| id as u32)
+        self.model_ids(model).next()
+    }
+
+    pub fn model_ids(&self, model: &str) -> Range<u32> {
+        let first = self.models.partition_point(|known| known.as_str() < model);
+        first as u32..(first + self.models[first..].iter().take_while(|known| *known == model).count()) as u32
+    }
+
+    pub fn first_variant(&self, id: u32) -> u32 {
+        self.model_ids(&self.models[id as usize]).start
     }
 
     /// One that no node has gets an id that matches none.
@@ -282,17 +294,17 @@ impl Fleet {
     }
 }
 
-fn distinct_models<'a>(devices: impl Iterator<Item = &'a Device>) -> Vec<&'a str> {
-    let distinct: rustc_hash::FxHashSet<&str> = devices.map(|device| device.model.as_str()).collect();
-    let mut models: Vec<&str> = distinct.into_iter().collect();
+fn distinct_models<'a>(devices: impl Iterator<Item = &'a Device>) -> Vec<(&'a str, u32)> {
+    let distinct = rustc_hash::FxHashSet::from_iter(devices.map(|device| (device.model.as_str(), device.variant)));
+    let mut models = Vec::from_iter(distinct);
     models.sort_unstable();
     models
 }
 
-fn cards(node: &Node, models: &[&str], order: ScanOrder) -> Vec<Card> {
+fn cards(node: &Node, models: &[(&str, u32)], order: ScanOrder) -> Vec<Card> {
     let card = |(index, device): (usize, &Device)| Card {
         memory_mib: device.memory_mib.unwrap_or(0),
-        model: models.partition_point(|&model| model < device.model.as_str()) as u32,
+        model: models.partition_point(|&model| model < (device.model.as_str(), device.variant)) as u32,
         cordoned: device.cordoned,
         link: device.link,
         index: index as u8,

@@ -60,6 +60,7 @@ pub(crate) struct GangTerms {
     pub priority: i32,
     pub preemptible: bool,
     pub movable: bool,
+    pub may_evict: bool,
     pub budget: Option<Arc<DisruptionBudget>>,
     pub submit_ms: i64,
     pub deadline_ms: Option<i64>,

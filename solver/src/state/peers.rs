@@ -211,7 +211,7 @@ impl Peers {
             }
         }
         for bound in &rules.model_bounds {
-            let cards = members(*gpus).filter(|&gpu| fleet.cards_of(node)[gpu].model == bound.model).count();
+            let cards = members(*gpus).filter(|&gpu| bound.covers(fleet.cards_of(node)[gpu].model)).count();
             let [all, pinned] = self.model_milli.entry((bound.team, bound.model)).or_default();
             let change = i64::from(sign) * cards as i64 * i64::from(rules.each_milli);
             (*all, *pinned) =
@@ -235,8 +235,8 @@ impl Peers {
     ) -> Option<&'r ModelBound> {
         let need_milli = u64::from(gpus) * u64::from(rules.each_milli);
         let exceeds = |most: Option<u64>, held: u64| most.is_some_and(|most| held + need_milli > most);
-        rules.model_bounds.iter().filter(|bound| bound.model == model).find(|bound| {
-            let [all, pinned] = self.model_milli(bound.team, model);
+        rules.model_bounds.iter().filter(|bound| bound.covers(model)).find(|bound| {
+            let [all, pinned] = self.model_milli(bound.team, bound.model);
             exceeds(bound.limit_milli, all)
                 || rules.is_pinned && exceeds(bound.quota_milli, pinned)
                 || !may_borrow && exceeds(bound.quota_milli, all)

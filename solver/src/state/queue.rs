@@ -40,6 +40,7 @@ pub(crate) struct ClassId(u32);
 struct Signature {
     team: TeamId,
     preemptible: bool,
+    may_evict: bool,
     /// Those out of patience stand by age, so the first of a class would not otherwise have its highest priority.
     aged_priority: Option<i32>,
     require_same: Option<Arc<str>>,
@@ -168,6 +169,7 @@ impl Queue {
         let signature = Signature {
             team: gang.terms.team,
             preemptible: gang.terms.preemptible,
+            may_evict: gang.terms.may_evict,
             aged_priority: self.is_aged(gang).then_some(gang.terms.priority),
             require_same: gang.terms.require_same.clone(),
             beside: gang.places().next().map(|place| place.node),

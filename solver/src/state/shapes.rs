@@ -36,8 +36,10 @@ pub(crate) struct Demand {
 
 impl Demand {
     pub fn new(fleet: &Fleet, job: &Job) -> Self {
-        let models = (job.gpus.count > 0 && !job.models.is_empty()).then(|| {
-            let mut ids: Vec<u32> = job.models.iter().filter_map(|model| fleet.model_id(model)).collect();
+        let models = (job.gpus.count > 0 && (!job.models.is_empty() || job.device_filter().is_some())).then(|| {
+            let mut ids: Vec<u32> = job.models.iter().flat_map(|model| fleet.model_ids(model)).collect();
+            ids.extend((0..fleet.models.len() as u32).take_while(|_| job.models.is_empty()));
+            ids.retain(|&id| job.accepts_variant(fleet.variants[id as usize]));
             ids.sort_unstable();
             ids.dedup();
             ids

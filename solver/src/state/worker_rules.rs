@@ -13,6 +13,15 @@ pub(crate) struct ModelBound {
     pub model: u32,
     pub quota_milli: Option<u64>,
     pub limit_milli: Option<u64>,
+    /// How many ids the model has, from its first.
+    variants: u32,
+}
+
+impl ModelBound {
+    #[inline]
+    pub fn covers(&self, model: u32) -> bool {
+        (self.model..self.model + self.variants).contains(&model)
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
@@ -66,7 +75,8 @@ impl WorkerRules {
         for (position, team) in teams {
             self.model_bounds.extend(team.bounded_models().filter_map(|name| {
                 let (quota_milli, limit_milli) = (team.quota_of(Some(name)), team.limit_of(Some(name)));
-                Some(ModelBound { team: position, model: fleet.model_id(name)?, quota_milli, limit_milli })
+                let (model, variants) = (fleet.model_id(name)?, fleet.model_ids(name).len() as u32);
+                Some(ModelBound { team: position, model, variants, quota_milli, limit_milli })
             }));
         }
     }

@@ -26,6 +26,13 @@ impl Client {
         Self::new(config)
     }
 
+    /// For the chart's shadow, which serves plain HTTP.
+    pub fn of_shadow(port: u16, token: &str) -> Self {
+        let mut config = Config::new(format!("http://127.0.0.1:{port}").parse().unwrap());
+        (config.root_cert, config.auth_info.token) = (Some(Vec::new()), Some(token.into()));
+        Self::new(config)
+    }
+
     /// With the authority in this folder, and with its certificate if `is_certified`.
     pub fn of_replica(port: u16, folder: &Path, is_certified: bool) -> Self {
         let mut config = Config::new(format!("https://127.0.0.1:{port}").parse().unwrap());

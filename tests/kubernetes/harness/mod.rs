@@ -1,5 +1,6 @@
-//! A real control plane on loopback, with the manifests of `deploy/` applied, and no kubelet.
+//! A real control plane on loopback, with the manifests or the chart of `deploy/` installed, and no kubelet.
 
+mod chart;
 mod client;
 mod objects;
 mod process;
@@ -17,12 +18,12 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 pub use self::client::{Client, PODS, RUNTIME};
-pub use self::objects::{SECRET, hami_node, name, node, node_of, pod};
+pub use self::objects::*;
 pub use self::process::Process;
 pub use self::replica::Replica;
 
-const PROGRAMS: [&str; 4] = ["etcd", "kube-apiserver", "kube-scheduler", "kubectl"];
-const DEPLOY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../deploy");
+const PROGRAMS: [&str; 5] = ["etcd", "kube-apiserver", "kube-scheduler", "kubectl", "helm"];
+pub const DEPLOY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../deploy");
 const ADMIN_TOKEN: &str = "admin";
 /// Only a hang takes this long.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -42,8 +43,15 @@ pub struct Cluster {
 impl Cluster {
     /// `None`, and says so, if the programs are missing.
     pub fn start() -> Option<Self> {
+        let cluster = Self::empty("")?;
+        output(Command::new(format!("{DEPLOY}/make-certificates")).arg(cluster.folder.path()));
+        cluster.kubectl(&["apply", "--warnings-as-errors", "-k", DEPLOY]);
+        Some(cluster)
+    }
+
+    /// With nothing installed.
+    fn empty(api_server_flags: &str) -> Option<Self> {
         let (programs, turn, folder) = (find_programs()?, ONE_AT_A_TIME.lock(), TempDir::new().unwrap());
-        output(Command::new(format!("{DEPLOY}/make-certificates")).arg(folder.path()));
         let signing_key = folder.path().join("accounts.key");
         output(
             Command::new("openssl")
@@ -61,22 +69,22 @@ impl Cluster {
             "--etcd-servers={etcd_url} --bind-address=127.0.0.1 --advertise-address=127.0.0.1 --secure-port={api_port} \
              --endpoint-reconciler-type=none --cert-dir=api --token-auth-file=tokens.csv --authorization-mode=RBAC \
              --service-account-key-file=accounts.key --service-account-signing-key-file=accounts.key \
-             --service-account-issuer=https://127.0.0.1 --service-cluster-ip-range=127.77.0.0/24"
+             --service-account-issuer=https://127.0.0.1 --service-cluster-ip-range=127.77.0.0/24 {api_server_flags}"
         );
         let control_plane = [("etcd", etcd), ("kube-apiserver", api_server)]
             .map(|(name, flags)| Process::start(&programs.join(name), flags.split_whitespace(), folder.path()));
         let admin = Client::of_api_server(api_port, ADMIN_TOKEN);
         let cluster = Self { admin, api_port, _control_plane: control_plane, programs, folder, _turn: turn };
-        cluster.install();
+        wait_until("the API server is ready", || cluster.admin.call("GET", "/readyz", &Value::Null).is_ok());
+        cluster.add_default_account("default");
         Some(cluster)
     }
 
-    fn install(&self) {
-        wait_until("the API server is ready", || self.admin.call("GET", "/readyz", &Value::Null).is_ok());
-        let account = json!({"metadata": {"name": "default"}});
-        let accounts = "/api/v1/namespaces/default/serviceaccounts";
-        wait_until("there is a default account", || self.admin.call("POST", accounts, &account).is_ok());
-        self.kubectl(&["apply", "--warnings-as-errors", "-k", DEPLOY]);
+    /// No controller is here to make it.
+    pub fn add_default_account(&self, namespace: &str) {
+        let (accounts, account) =
+            (format!("/api/v1/namespaces/{namespace}/serviceaccounts"), json!({"metadata": {"name": "default"}}));
+        wait_until("there is a default account", || self.admin.call("POST", &accounts, &account).is_ok());
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -115,12 +123,28 @@ impl Cluster {
         self.localised(&config.replace("swarmfit.swarmfit.svc:8443", &format!("127.0.0.1:{port}")))
     }
 
-    /// kube-scheduler under the account that the manifests give it, and with no limit on its calls a second.
+    /// kube-scheduler with the account and the flags that the manifests give it.
     pub fn scheduler(&self, config: &str) -> Process {
-        let kubeconfig = self.kubeconfig(&self.token("swarmfit-scheduler"), self.api_port);
+        let pod = self.pod_template("swarmfit-scheduler");
+        let flags = pod["containers"][0]["command"].as_array().unwrap().iter().skip(2).filter_map(Value::as_str);
+        self.start_scheduler(config, &self.token("swarmfit-scheduler"), flags.collect())
+    }
+
+    /// Stands in for the cluster's own.
+    pub fn scheduler_as_admin(&self, config: &str) -> Process {
+        self.start_scheduler(config, ADMIN_TOKEN, Vec::new())
+    }
+
+    /// With no limit on its calls a second.
+    fn start_scheduler(&self, config: &str, token: &str, flags: Vec<&str>) -> Process {
+        let kubeconfig = self.kubeconfig(token, self.api_port);
         let connection = json!({"kubeconfig": kubeconfig, "qps": 10_000, "burst": 10_000});
         let config = format!("--config={}", self.write(&format!("{config}clientConnection: {connection}\n")).display());
-        Process::start(&self.programs.join("kube-scheduler"), ["--secure-port=0", &config], self.folder.path())
+        Process::start(
+            &self.programs.join("kube-scheduler"),
+            flags.into_iter().chain(["--secure-port=0", &config]),
+            self.folder.path(),
+        )
     }
 
     /// One replica that leads, and a scheduler that calls it.
@@ -128,6 +152,12 @@ impl Cluster {
         let replica = Replica::start(self, self.api_port, flags);
         let scheduler = self.scheduler(&self.scheduler_config(replica.port));
         (replica, scheduler)
+    }
+
+    /// The spec of a Deployment's pods.
+    pub fn pod_template(&self, name: &str) -> Value {
+        self.admin.get(&format!("/apis/apps/v1/namespaces/swarmfit/deployments/{name}"))["spec"]["template"]["spec"]
+            .take()
     }
 
     /// With the files that the manifests mount where they are here.
@@ -142,12 +172,34 @@ impl Cluster {
     }
 }
 
+/// kube-scheduler with no extender, for the same pods.
+pub const STOCK: &str = "
+apiVersion: kubescheduler.config.k8s.io/v1
+kind: KubeSchedulerConfiguration
+leaderElection: {leaderElect: false}
+percentageOfNodesToScore: 100
+podMaxBackoffSeconds: 4
+profiles:
+  - schedulerName: swarmfit
+";
+
 #[track_caller]
-pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+pub fn wait_until(what: &str, holds: impl FnMut() -> bool) {
+    poll(what, Duration::from_millis(100), holds);
+}
+
+/// For a moment that soon passes.
+#[track_caller]
+pub fn wait_closely(what: &str, holds: impl FnMut() -> bool) {
+    poll(what, Duration::from_millis(2), holds);
+}
+
+#[track_caller]
+fn poll(what: &str, pause: Duration, mut holds: impl FnMut() -> bool) {
     let deadline = Instant::now() + PATIENCE;
     while !holds() {
         assert!(Instant::now() < deadline, "waited in vain until {what}");
-        std::thread::sleep(Duration::from_millis(100));
+        std::thread::sleep(pause);
     }
 }
 

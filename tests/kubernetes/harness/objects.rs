@@ -1,4 +1,4 @@
-//! Nodes and pods, as JSON.
+//! Nodes, pods and their devices, as JSON.
 
 use serde_json::{Value, json};
 
@@ -6,6 +6,11 @@ use serde_json::{Value, json};
 pub const SECRET: &str = "not-for-logs";
 /// HAMi's device plugin advertises each GPU as many times as it may be shared.
 const SHARERS: usize = 32;
+
+pub const TEAM: &str = "swarmfit.io/team";
+pub const DRA: &str = "/apis/resource.k8s.io/v1";
+pub const CLAIMS: &str = "/apis/resource.k8s.io/v1/namespaces/default/resourceclaims";
+const DRIVER: &str = "gpu.nvidia.com";
 
 pub fn name(object: &Value) -> &str {
     object["metadata"]["name"].as_str().unwrap()
@@ -42,4 +47,47 @@ pub fn pod(name: &str, limits: &[(&str, u32)]) -> Value {
         container["resources"]["limits"][format!("nvidia.com/{resource}")] = json!(amount.to_string());
     }
     json!({"metadata": {"name": name}, "spec": {"schedulerName": "swarmfit", "containers": [container]}})
+}
+
+pub fn labelled(key: &str, value: &str, mut object: Value) -> Value {
+    object["metadata"]["labels"][key] = json!(value);
+    object
+}
+
+pub fn member(gang: &str, number: usize, size: usize, limits: &[(&str, u32)]) -> Value {
+    let pod = labelled("swarmfit.io/gang", gang, pod(&format!("{gang}-{number}"), limits));
+    labelled("swarmfit.io/gang-size", &size.to_string(), pod)
+}
+
+/// It also serves plain requests, where the API server has that feature.
+pub fn device_class() -> Value {
+    let selectors = json!([{"cel": {"expression": format!("device.driver == '{DRIVER}'")}}]);
+    json!({"metadata": {"name": DRIVER}, "spec": {"selectors": selectors, "extendedResourceName": "nvidia.com/gpu"}})
+}
+
+/// A node with no device plugin, and the slice that lists its GPUs as `gpu-<index>`.
+pub fn node_and_slice(name: &str, products: &[&str]) -> (Value, Value) {
+    let device =
+        |(index, product)| json!({"name": format!("gpu-{index}"), "attributes": {"productName": {"string": product}}});
+    let (devices, mut node) = (Vec::from_iter(products.iter().enumerate().map(device)), node(name, 0));
+    node["status"]["capacity"].as_object_mut().unwrap().remove("nvidia.com/gpu");
+    let pool = json!({"name": name, "generation": 1, "resourceSliceCount": 1});
+    (
+        node,
+        json!({"metadata": {"name": name}, "spec": {"driver": DRIVER, "nodeName": name, "pool": pool, "devices": devices}}),
+    )
+}
+
+/// Gives the pod a claim of its own name, for GPUs whose product matches, and returns that claim.
+pub fn add_claim(pod: &mut Value, count: u32, product: &str) -> Value {
+    let expression = format!("device.attributes['{DRIVER}'].productName.matches('{product}')");
+    let terms = json!({"deviceClassName": DRIVER, "count": count, "selectors": [{"cel": {"expression": expression}}]});
+    pod["spec"]["resourceClaims"] = json!([{"name": "gpu", "resourceClaimName": name(pod)}]);
+    json!({"metadata": {"name": name(pod)}, "spec": {"devices": {"requests": [{"name": "gpu", "exactly": terms}]}}})
+}
+
+/// Each as `<node>/gpu-<index>`.
+pub fn devices_of(claim: &Value) -> Vec<String> {
+    let results = claim["status"]["allocation"]["devices"]["results"].as_array().into_iter().flatten();
+    results.map(|own| format!("{}/{}", own["pool"].as_str().unwrap(), own["device"].as_str().unwrap())).collect()
 }

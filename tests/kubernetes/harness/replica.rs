@@ -21,8 +21,9 @@ impl Replica {
 
     /// A flag here replaces the manifests' flag of the same name.
     pub fn start_as(cluster: &Cluster, account: &str, api_port: u16, flags: &[&str]) -> Self {
-        let deployment = cluster.admin.get("/apis/apps/v1/namespaces/swarmfit/deployments/swarmfit");
-        let arguments = deployment["spec"]["template"]["spec"]["containers"][0]["args"].as_array().unwrap();
+        let pod = cluster.pod_template("swarmfit");
+        let arguments = pod["containers"][0]["args"].as_array().unwrap();
+        let serves_tls = arguments.iter().any(|argument| argument.as_str().unwrap().starts_with("--tls-cert"));
         let [port] = free_ports();
         let address = format!("127.0.0.1:{port}");
         let is_replaced =
@@ -30,13 +31,17 @@ impl Replica {
         let arguments = arguments.iter().filter_map(Value::as_str).filter(|argument| !is_replaced(argument));
         let mut arguments: Vec<String> = arguments
             .map(|argument| argument.replace("0.0.0.0:8443", &address).replace("$(POD_IP):8443", &address))
-            .map(|argument| cluster.localised(&argument))
+            .map(|argument| cluster.localised(&argument.replace("0.0.0.0:8080", &address)))
             .collect();
         arguments.extend(flags.iter().map(|&flag| flag.to_owned()));
         arguments.push(format!("--kubeconfig={}", cluster.kubeconfig(&cluster.token(account), api_port).display()));
         let binary = std::env::var_os("SWARMFIT_BINARY").unwrap_or_else(|| env!("CARGO_BIN_EXE_swarmfit").into());
         let process = Process::start(Path::new(&binary), arguments, &cluster.path(""));
-        let replica = Self { process, port, client: Client::of_replica(port, &cluster.path("scheduler"), true) };
+        let client = match serves_tls {
+            true => Client::of_replica(port, &cluster.path("scheduler"), true),
+            false => Client::of_shadow(port, &std::fs::read_to_string(cluster.path("token/token")).unwrap()),
+        };
+        let replica = Self { process, port, client };
         wait_until("swarmfit is ready", || replica.is_ready());
         replica
     }
@@ -45,9 +50,11 @@ impl Replica {
         self.client.call("GET", "/readyz", &Value::Null).is_ok()
     }
 
-    /// The value of `swarmfit_kubernetes_<name>`.
+    /// The whole part of `swarmfit_kubernetes_<name>`, or 0 if there is none yet.
     pub fn metric(&self, name: &str) -> u64 {
         let (metrics, prefix) = (self.client.get("/metrics"), format!("swarmfit_kubernetes_{name} "));
-        metrics.as_str().unwrap().lines().find_map(|line| line.strip_prefix(&prefix)).unwrap().parse().unwrap()
+        let value = metrics.as_str().unwrap().lines().find_map(|line| line.strip_prefix(&prefix));
+        assert!(value.is_some() || name.contains('{'), "there is no {name}");
+        value.map_or(0.0, |value| value.parse::<f64>().unwrap()) as u64
     }
 }

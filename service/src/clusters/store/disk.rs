@@ -35,6 +35,7 @@ pub struct Sink<'t> {
 
 impl Disk {
     pub fn open(folder: &Path) -> Result<Self, Error> {
+        let to_sync = folders_to_sync(folder)?;
         std::fs::create_dir_all(folder)?;
         let lock = File::create(folder.join("lock"))?;
         lock.try_lock().map_err(|error| match error {
@@ -52,9 +53,9 @@ impl Disk {
         }
         disk.mend()
             .map_err(|error| format!("state.redb cannot be opened ({error}); if it is cut or damaged, {REMEDY}"))?;
-        // A new file is durable only once its folder is.
-        #[cfg(unix)]
-        File::open(folder)?.sync_all()?;
+        for folder in to_sync.iter().filter(|_| cfg!(unix)) {
+            File::open(folder)?.sync_all()?;
+        }
         Ok(disk)
     }
 
@@ -176,6 +177,14 @@ impl Sink<'_> {
     }
 }
 
+/// A new file or folder is durable only once its parent is synced. So these are the folder, and the parent of each
+/// part of its path that is yet to be made.
+fn folders_to_sync(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
+    let folder = std::path::absolute(folder)?;
+    let missing = folder.ancestors().take_while(|part| !part.exists()).count();
+    Ok(folder.ancestors().take(missing + 1).map(Path::to_path_buf).collect())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -205,5 +214,13 @@ mod tests {
         })
         .unwrap();
         assert_eq!(records, [b"a1", b"b1", b"d1", b"e1"]);
+    }
+
+    #[test]
+    fn the_parent_of_each_new_folder_is_synced() {
+        let root = tempfile::tempdir().unwrap();
+        let [outer, inner] = ["a", "a/b"].map(|path| root.path().join(path));
+        assert_eq!(folders_to_sync(&inner).unwrap(), [&inner, &outer, root.path()]);
+        assert_eq!(folders_to_sync(root.path()).unwrap(), [root.path()]);
     }
 }

@@ -6,8 +6,7 @@ use std::time::Instant;
 
 use swarmfit_solver::formats::kubernetes::Pod;
 
-use super::plan::Verdict;
-use super::pods::wants_gpus;
+use super::filter::Verdict;
 use super::state::{Ledger, Stage};
 
 /// What a bind call must do.
@@ -28,15 +27,17 @@ impl Ledger {
         let Some(pod) = self.waiting.get(uid).map(|waiting| Arc::clone(&waiting.pod)) else {
             return self.progress(uid, node);
         };
-        if !wants_gpus(&pod) {
+        if !self.catalogue.wants_gpus(&pod) {
             let mut pod = Pod::clone(&pod);
             pod.spec.node_name = node.into();
             pod.metadata.annotations.clear();
             return Admission::Go(vec![Arc::new(pod)]);
         }
         // The hold may have expired, or an earlier leader made it.
-        if let Verdict::Wait { reason, .. } = self.place(&pod, &HashSet::from([node]), now) {
+        if let Verdict::Wait(reason) | Verdict::Retry(reason) = self.place(&pod, &HashSet::from([node]), now) {
             return Admission::Refused(reason);
+        } else if !self.has_devices(uid) {
+            return Admission::Refused("its claims do not have the devices that are held for it".into());
         }
         if self.stage(uid).is_none_or(Stage::is_final) {
             return self.progress(uid, node);
@@ -75,7 +76,7 @@ impl Ledger {
     pub fn still_fits(&mut self, pod: &Pod) -> bool {
         let node = &pod.spec.node_name;
         self.recheck_holds(node);
-        !wants_gpus(pod)
+        !self.catalogue.wants_gpus(pod)
             || self.holds.contains_key(&pod.metadata.uid)
                 && self.nodes.get(node).is_some_and(|node_state| !node_state.needs_recheck)
     }

@@ -1,14 +1,64 @@
-//! Follows what the watches report of nodes and pods.
+//! Follows what the watches report.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use swarmfit_solver::formats::kubernetes::{Node, Pod};
+use swarmfit_solver::formats::kubernetes::{Entry, Kind, Node, Pod};
 
-use super::pods::{Uid, wants_gpus};
+use super::Uid;
+use super::node_state::repels_afar;
 use super::state::{Ledger, Waiting};
+use crate::kubernetes::policy::Policy;
 
 impl Ledger {
+    pub fn set_policy(&mut self, policy: &Arc<Policy>) {
+        if !Arc::ptr_eq(&self.policy, policy) {
+            if policy.parameters != self.policy.parameters {
+                self.parameters = policy.parameters.as_deref().cloned();
+            }
+            self.policy = Arc::clone(policy);
+            self.assign_teams();
+        }
+    }
+
+    pub fn put_object(&mut self, entry: Entry, exists: bool) {
+        let kind = entry.kind;
+        if self.catalogue.put(entry, exists) {
+            self.follow_kind(kind);
+        }
+    }
+
+    /// Follows a fresh list of one kind, or with `None` learns that it cannot be read.
+    pub fn replace_objects(&mut self, kind: &'static Kind, entries: Option<Vec<Entry>>) {
+        if self.catalogue.replace(kind, entries) {
+            self.follow_kind(kind);
+        }
+    }
+
+    fn follow_kind(&mut self, kind: &Kind) {
+        if kind.name == "Namespace" {
+            self.assign_teams();
+        } else if kind.lists_devices() {
+            // The GPUs' indices may have changed.
+            let has_no_plugin = |name: &str| self.nodes.get(name).is_some_and(|own| !own.has_plugin_gpus);
+            let held = self.holds.iter().filter(|(_, hold)| has_no_plugin(hold.node())).map(|own| own.0.clone());
+            Vec::from_iter(held).iter().for_each(|uid| self.release_with_gang(uid));
+        }
+        if kind.group == "resource.k8s.io" {
+            self.settle_claim_writes();
+            let pods = self.waiting.values().map(|own| &own.pod).chain(self.bound.values());
+            let is_misjudged = |pod: &&Arc<Pod>| match self.waiting.get(&pod.metadata.uid) {
+                _ if pod.spec.resource_claims.is_empty() => false,
+                Some(waiting) => waiting.wants_gpus != self.catalogue.wants_gpus(pod),
+                None => !self.runs.contains_key(&pod.metadata.uid) && self.catalogue.wants_gpus(pod),
+            };
+            for pod in Vec::from_iter(pods.filter(is_misjudged).cloned()) {
+                if pod.is_waiting() { _ = self.enqueue(pod) } else { self.note_start(&pod) }
+            }
+        }
+        self.request_replan();
+    }
+
     pub fn set_node(&mut self, node: Arc<Node>) {
         let name = node.metadata.name.clone();
         let node_state = self.nodes.entry(name.clone()).or_default();
@@ -29,6 +79,7 @@ impl Ledger {
             node_state.set_node(None);
         }
         self.drop_if_unused(name);
+        self.request_replan();
     }
 
     /// Follows a fresh list of all nodes.
@@ -50,20 +101,28 @@ impl Ledger {
     }
 
     pub fn remove_pod(&mut self, uid: &str) {
+        let is_evicted =
+            self.evicted.remove(uid).is_some() || self.bound.get(uid).is_some_and(|pod| pod.is_disrupted());
+        self.forget(uid, !is_evicted);
+    }
+
+    /// `is_whole` says that it has run until now, and for as long as it meant to.
+    fn forget(&mut self, uid: &str, is_whole: bool) {
         self.release_with_gang(uid);
         self.release(uid);
+        self.note_end(uid, is_whole);
+        self.assumed.remove(uid);
+        self.refusals.remove(uid);
         let pod = self.bound.remove(uid).or_else(|| self.waiting.remove(uid).map(|waiting| waiting.pod));
         let Some(pod) = pod else { return };
-        self.note_end(&pod);
         self.leave_gang(&pod);
-        if let Some(node_state) = self.nodes.get_mut(&pod.spec.node_name) {
-            node_state.remove_pod(uid);
-            let freed_room = node_state.has_gpus();
-            self.drop_if_unused(&pod.spec.node_name);
-            if freed_room {
-                self.request_replan();
-            }
+        let node = &pod.spec.node_name;
+        self.nodes.get_mut(node).into_iter().for_each(|node_state| node_state.remove_pod(uid));
+        let kept_room = self.reservations.remove(uid).is_some() || !pod.status.nominated_node_name.is_empty();
+        if kept_room || self.bears_on_plans(&pod) {
+            self.request_replan();
         }
+        self.drop_if_unused(node);
     }
 
     /// Follows a fresh list of all pods. Any of them may have been refused while nobody watched.
@@ -71,44 +130,69 @@ impl Ledger {
         let listed: HashSet<&Uid> = pods.iter().map(|pod| &pod.metadata.uid).collect();
         let known = self.bound.keys().chain(self.waiting.keys());
         let gone: Vec<Uid> = known.filter(|uid| !listed.contains(uid)).cloned().collect();
-        gone.iter().for_each(|uid| self.remove_pod(uid));
+        gone.iter().for_each(|uid| self.forget(uid, false));
         pods.sort_by_key(|pod| pod.metadata.creation_timestamp);
         pods.into_iter().for_each(|pod| self.set_pod(pod));
-        let ours: Vec<Uid> = self.unheld().map(|waiting| waiting.pod.metadata.uid.clone()).collect();
-        ours.iter().for_each(|uid| self.park(uid));
+        let tried = self.unheld().filter(|waiting| !waiting.pod.status.conditions.is_empty());
+        Vec::from_iter(tried.map(|waiting| waiting.pod.metadata.uid.clone())).iter().for_each(|uid| self.park(uid));
         self.request_replan();
     }
 
     pub(super) fn enqueue(&mut self, pod: Arc<Pod>) -> &mut Waiting {
-        let uid = pod.metadata.uid.clone();
+        let (uid, wants_gpus, is_ours) =
+            (pod.metadata.uid.clone(), self.catalogue.wants_gpus(&pod), self.names_our_scheduler(&pod));
         let before = self.pod(&uid).cloned();
-        let is_changed = before.as_ref().is_none_or(|before| before.spec != pod.spec || before.gang() != pod.gang());
+        let is_changed = before.as_ref().is_none_or(|before| {
+            before.spec != pod.spec
+                || before.metadata.labels != pod.metadata.labels
+                || before.gang() != pod.gang()
+                || before.status.resource_claim_statuses != pod.status.resource_claim_statuses
+        }) || self.waiting.get(&uid).is_some_and(|known| known.wants_gpus != wants_gpus);
         self.follow_gang(before.as_deref(), &pod);
-        let wants_gpus = wants_gpus(&pod);
         if is_changed && before.is_some() {
             self.release_with_gang(&uid);
             self.refusals.remove(&uid);
         }
-        if is_changed
-            && wants_gpus
-            && self.plan_min_priority.is_some_and(|(min_priority, _)| pod.spec.priority > min_priority)
+        let is_nominated = !is_ours
+            && pod.status.nominated_node_name != before.as_ref().map_or("", |own| &own.status.nominated_node_name);
+        if is_nominated
+            || is_changed && wants_gpus && self.plan_min_priority.is_some_and(|(lowest, _)| pod.spec.priority > lowest)
         {
             self.drop_plan();
         }
+        if is_changed {
+            self.note_arrival(
+                &pod,
+                wants_gpus,
+                before.as_ref().is_some_and(|before| !before.spec.scheduling_gates.is_empty()),
+            );
+        }
         self.arrivals += u64::from(before.is_none());
-        let waiting = self.waiting.entry(uid).or_insert_with(|| Waiting {
+        let waiting = self.waiting.entry(uid.clone()).or_insert_with(|| Waiting {
             pod: Arc::clone(&pod),
             arrival: self.arrivals,
+            since: self.now,
             wants_gpus,
             unconfirmed_since: None,
             planned_since: None,
             refused_since: None,
             is_parked: false,
             is_skipped: false,
-            awaits_budget: false,
+            among: None,
+            expected_start_ms: None,
+            told: None,
+            told_moves: None,
         });
-        waiting.pod = pod;
-        waiting
+        (waiting.pod, waiting.wants_gpus) = (Arc::clone(&pod), wants_gpus);
+        // Where no node has room, the scheduler refuses a pod without asking.
+        if is_ours && wants_gpus && waiting.refused_since.is_none() && pod.is_unschedulable() {
+            self.needs_replan |= !self.refusals.contains_key(&uid);
+            self.park(&uid);
+        }
+        if before.is_none() && is_ours && wants_gpus {
+            self.take_over_replacement(&pod);
+        }
+        self.waiting.get_mut(&uid).expect("it was just listed")
     }
 
     fn set_bound(&mut self, pod: Arc<Pod>) {
@@ -121,17 +205,25 @@ impl Ledger {
         } else {
             self.release(uid);
         }
-        self.waiting.remove(uid);
-        self.refusals.remove(uid);
         let resized = self.bound.insert(uid.clone(), Arc::clone(&pod)).map(|before| before.to_job() != pod.to_job());
         match resized {
             None => self.note_start(&pod),
             Some(true) => self.request_replan(),
             Some(false) => {}
         }
+        self.waiting.remove(uid);
+        self.refusals.remove(uid);
+        let is_surprise = resized.unwrap_or(!was_expected);
+        if is_surprise && self.bears_on_plans(&pod) {
+            self.planner = None;
+        }
         let node_state = self.nodes.entry(pod.spec.node_name.clone()).or_default();
-        node_state.needs_recheck |= resized.unwrap_or(!was_expected);
+        node_state.needs_recheck |= is_surprise;
         node_state.set_pod(pod);
+    }
+
+    fn bears_on_plans(&self, pod: &Pod) -> bool {
+        self.nodes.get(&pod.spec.node_name).is_some_and(|node_state| self.has_gpus(node_state) || repels_afar(pod))
     }
 
     /// Keeps the gangs in step with a pod.

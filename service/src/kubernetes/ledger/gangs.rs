@@ -1,11 +1,15 @@
 //! Which pods must be bound together.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use swarmfit_solver::formats::kubernetes::{GANG_SIZE, Pod};
 
-use super::pods::{Uid, wants_gpus};
+use super::Uid;
 use super::state::{Hold, Ledger, Stage};
+
+/// How long a pod waits for the object that states its gang's size, whose watch may be behind that of the pods.
+const OBJECT_WAIT: Duration = Duration::from_secs(5);
 
 /// Pods that are placed all or none. A pod that needs no others is a gang of one, with no name.
 pub struct Gang {
@@ -32,11 +36,21 @@ impl Gang {
 impl Ledger {
     /// The pod alone, or the oldest pods that make up its gang's size; or why they cannot start yet.
     pub(super) fn gang_of(&self, pod: &Arc<Pod>) -> Result<Gang, String> {
-        let Some(gang) = pod.gang() else { return Ok(Gang::single(pod)) };
-        let (name, members) = (&gang.name, || self.members(&gang.name));
-        let size = members().filter_map(|member| member.gang()?.size).max();
-        let size =
-            size.ok_or_else(|| format!("gang {name} has no size: give its pods the label {GANG_SIZE}"))? as usize;
+        let is_new = || self.waiting.get(&pod.metadata.uid).is_some_and(|own| self.now < own.since + OBJECT_WAIT);
+        if pod.lacks_gpu_count() {
+            return Err(
+                "it names a part of a GPU and no nvidia.com/gpu, so HAMi's device plugin would never see it".into()
+            );
+        } else if self.catalogue.lacks_object_of(pod) && is_new() {
+            return Err("the object that describes its gang has not been seen yet".into());
+        }
+        let Some(gang) = self.catalogue.gang_of(pod) else { return Ok(Gang::single(pod)) };
+        let (name, members, wants_gpus) =
+            (&gang.name, || self.members(&gang.name), |pod: &Pod| self.catalogue.wants_gpus(pod));
+        let size = members().filter_map(|member| self.catalogue.gang_of(member)?.size).max();
+        let size = size
+            .ok_or_else(|| format!("gang {name} has no size: give it a PodGroup, or its pods the label {GANG_SIZE}"))?
+            as usize;
         let is_bound =
             |pod: &Pod| !pod.spec.node_name.is_empty() || self.stage(&pod.metadata.uid) == Some(Stage::Bound);
         let is_present =
@@ -44,7 +58,10 @@ impl Ledger {
         // The scheduler never asks about a member with no GPU, so that one only has to exist.
         let (mut waiting, settled): (Vec<_>, Vec<_>) =
             members().filter(is_present).partition(|member| wants_gpus(member) && !is_bound(member));
-        let lacking = size.saturating_sub(settled.len());
+        let is_begun = settled.iter().any(|member| wants_gpus(member));
+        // A controller does not replace the pods that have succeeded.
+        let lacking =
+            size.saturating_sub(settled.len()).min(if is_begun && !gang.is_labelled { waiting.len() } else { size });
         if lacking == 0 {
             return Ok(Gang::single(pod));
         }
@@ -54,11 +71,10 @@ impl Ledger {
         if self.gang_backoffs.contains_key(name) {
             return Err(format!(
                 "gang {name} was not ready to bind within {:?}, and gave up its room",
-                self.gang_timeout
+                self.setup.gang_timeout
             ));
         }
         waiting.sort_by_key(|member| self.waiting.get(&member.metadata.uid).map(|waiting| waiting.arrival));
-        let is_begun = settled.iter().any(|member| wants_gpus(member));
         Ok(Gang { pods: waiting.into_iter().take(lacking).cloned().collect(), name: Some(gang.name.clone()), is_begun })
     }
 

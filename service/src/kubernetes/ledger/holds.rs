@@ -1,26 +1,29 @@
 //! Room that is promised to a waiting pod, from the plan to the Binding.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use swarmfit_solver::formats::kubernetes::Pod;
+use swarmfit_solver::model::Running;
 
-use super::pods::Uid;
-use super::problem::Place;
-use super::state::{Hold, Ledger, Stage};
+use super::Uid;
+use super::state::{Devices, Hold, Ledger, Stage};
 
 /// How long room is kept for a bind call after the scheduler was told of it.
 pub const RESERVATION_TIME: Duration = Duration::from_secs(30);
+/// How long room is planned for a pod that the scheduler passes over.
+pub const PLAN_TIME: Duration = Duration::from_secs(10);
 
 impl Ledger {
-    pub(super) fn hold(&mut self, pod: &Pod, place: &Place, stage: Stage, gang: Option<String>, now: Instant) {
-        let uid = &pod.metadata.uid;
+    pub(super) fn hold(&mut self, pod: &Pod, place: Running, stage: Stage, gang: Option<String>) -> Option<&mut Hold> {
+        let (uid, Running { node, gpu_indices, .. }) = (&pod.metadata.uid, place);
         self.take_hold(uid);
-        if let Some(pod) =
-            self.nodes.get_mut(&place.node).and_then(|node_state| node_state.hold(pod, &place.gpu_indices))
-        {
-            self.refusals.remove(uid);
-            self.holds.insert(uid.clone(), Hold { pod, stage, expires: now + RESERVATION_TIME, gang });
-        }
+        let pod = self.nodes.get_mut(&node)?.hold(pod, &gpu_indices)?;
+        self.refusals.remove(uid);
+        self.reservations.remove(uid);
+        self.waiting.get_mut(uid).map(|waiting| waiting.planned_since.get_or_insert(self.now));
+        let (expires, devices) = (self.now + RESERVATION_TIME, Devices::Untouched);
+        let hold = Hold { pod, gpu_indices, stage, devices, expires, gang, awaits: Vec::new(), replaces: None };
+        Some(self.holds.entry(uid.clone()).insert_entry(hold).into_mut())
     }
 
     pub(super) fn set_stage(&mut self, uid: &str, stage: Stage) {
@@ -63,7 +66,7 @@ impl Ledger {
     }
 
     pub(super) fn drop_plan(&mut self) {
-        self.plan_min_priority = None;
+        (self.plan_min_priority, self.planner) = (None, None);
         self.refusals.clear();
         let planned = self.holds.iter().filter(|(_, hold)| hold.stage == Stage::Planned);
         for uid in planned.map(|(uid, _)| uid.clone()).collect::<Vec<_>>() {
@@ -84,8 +87,10 @@ impl Ledger {
     }
 
     fn holds_fit(&mut self, node: &str) -> bool {
-        let Some(node_state) = self.nodes.get(node).filter(|node_state| node_state.needs_recheck) else { return true };
-        let holds_fit = node_state.has_room_for(|pod| self.stage(&pod.metadata.uid) != Some(Stage::Nominated));
+        if self.nodes.get(node).is_none_or(|node_state| !node_state.needs_recheck) {
+            return true;
+        }
+        let holds_fit = self.has_room(node);
         if let Some(node_state) = self.nodes.get_mut(node) {
             node_state.needs_recheck = !holds_fit;
         }

@@ -1,194 +1,73 @@
-//! Answers the scheduler from a plan over all waiting pods, and makes that plan.
+//! Plans for all waiting pods at once, and holds what the scheduler gives them.
 
-use std::cell::LazyCell;
 use std::cmp::Reverse;
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use swarmfit_solver::formats::kubernetes::Pod;
-use swarmfit_solver::model::{Reason, ReasonCode};
+use swarmfit_solver::model::{Action, Outcome, ReasonCode};
 
+use super::Uid;
+use super::cycle::{Answer, MIN_PODS_TO_SEARCH, Premises};
 use super::gangs::Gang;
-use super::holds::RESERVATION_TIME;
-use super::pods::wants_gpus;
-use super::preempt::Evictions;
-use super::problem::{FilterCall, ProblemBuilder};
+use super::orders::Evictions;
 use super::state::{Ledger, Refusal, Stage};
 
 const MAX_PLANNED_PODS: usize = 4096;
-/// A pod that has been refused for this long goes before the newer ones of its priority.
-pub const PATIENCE: Duration = Duration::from_secs(30);
-/// A smaller batch is placed by the parameters in use, with no search.
-const MIN_PODS_TO_SEARCH: usize = 32;
-/// Far less than the scheduler and the API server spend on a pod.
-const SEARCH_TIME_PER_POD: Duration = Duration::from_micros(100);
-
-#[derive(Debug)]
-pub enum Verdict {
-    /// The pod asks for no GPU, so the choice is the scheduler's.
-    Anywhere,
-    Node(String),
-    Wait {
-        reason: String,
-        evictions: Option<Evictions>,
-    },
-}
-
-impl Refusal {
-    fn of(reason: &Reason, among: Option<Arc<HashSet<String>>>) -> Self {
-        let message = match reason.code {
-            ReasonCode::NoNodes => "no node has GPUs",
-            ReasonCode::Selector => {
-                "no node that admits the pod can give it GPUs (a part of a GPU needs HAMi's device plugin, \
-                 and under HAMi an init container gets none)"
-            }
-            _ => &reason.message,
-        };
-        Self { reason: message.into(), may_evict: !reason.permanent, among }
-    }
-
-    fn covers(&self, candidates: &HashSet<&str>) -> bool {
-        self.among.as_ref().is_none_or(|among| candidates.iter().all(|name| among.contains(*name)))
-    }
-}
+/// Each attempt spares the victims that the one before took beyond a budget. The last evicts nobody.
+const MAX_ATTEMPTS: usize = 8;
 
 impl Ledger {
-    /// Takes a filter call: reserves one of the candidates, or says why the pod waits.
-    pub fn decide(&mut self, pod: &Arc<Pod>, candidates: &HashSet<&str>, now: Instant) -> Verdict {
-        let uid = &pod.metadata.uid;
-        let mut verdict = self.place(pod, candidates, now);
-        if let Verdict::Wait { reason, evictions } = &mut verdict {
-            if let Some(mut refusal) = self.refusals.get(uid).cloned().filter(|refusal| refusal.may_evict) {
-                *evictions = self.make_room(FilterCall { pod, candidates }, now);
-                *reason = self.eviction_note(uid).unwrap_or_else(|| reason.clone());
-                (refusal.may_evict, refusal.reason) = (false, reason.clone());
-                self.refusals.extend((!self.holds.contains_key(uid)).then(|| (uid.clone(), refusal)));
-            }
-            if let Some(waiting) = self.waiting.get_mut(uid) {
-                waiting.is_parked = true;
-                waiting.refused_since.get_or_insert(now);
-            }
+    /// The pod that the scheduler has `asked` about is planned for however long the queue is.
+    pub(super) fn plan(&mut self, asked: Option<&str>, forecasts: bool) {
+        if self.planner.is_some() && self.extend_plan(&self.batch(asked)).is_some() {
+            return;
         }
-        verdict
-    }
-
-    /// The same, with no evictions.
-    pub(super) fn place(&mut self, pod: &Arc<Pod>, candidates: &HashSet<&str>, now: Instant) -> Verdict {
-        let verdict = self.observe(pod, now).and_then(|()| match wants_gpus(pod) {
-            true => self.reserve(FilterCall { pod, candidates }, now).map(Verdict::Node),
-            false => Ok(Verdict::Anywhere),
-        });
-        verdict.unwrap_or_else(|reason| Verdict::Wait { reason, evictions: None })
-    }
-
-    /// The scheduler's watch may be ahead of ours.
-    pub(super) fn observe(&mut self, pod: &Arc<Pod>, now: Instant) -> Result<(), String> {
-        let uid = &pod.metadata.uid;
-        if self.bound.contains_key(uid) {
-            return Err("the pod is already bound".into());
-        }
-        if self.waiting.get(uid).is_none_or(|known| known.pod.spec != pod.spec) {
-            let is_new = !self.waiting.contains_key(uid);
-            let waiting = self.enqueue(Arc::clone(pod));
-            waiting.unconfirmed_since = is_new.then_some(now).or(waiting.unconfirmed_since);
-        }
-        if let Some(waiting) = self.waiting.get_mut(uid) {
-            (waiting.is_parked, waiting.is_skipped, waiting.planned_since) = (false, false, None);
-            self.last_asked = Some((now, self.last_asked.map_or(0, |(_, arrival)| arrival).max(waiting.arrival)));
-        }
-        Ok(())
-    }
-
-    fn reserve(&mut self, call: FilterCall, now: Instant) -> Result<String, String> {
-        let uid = &call.pod.metadata.uid;
-        if let Some(node) = self.confirm_hold(call, now)? {
-            return Ok(node);
-        }
-        let gang = self.gang_of(call.pod)?;
-        if !gang.has(uid) {
-            return Err(format!("the {} older pods of its gang go first", gang.pods.len()));
-        }
-        if gang.pods.iter().any(|pod| self.stage(&pod.metadata.uid).is_some_and(|stage| stage != Stage::Planned)) {
-            return Err("other pods of its gang are being bound".into());
-        }
-        if !self.refusals.get(uid).is_some_and(|refusal| refusal.covers(call.candidates)) {
-            self.plan(gang.priority(), Some(call), now);
-        }
-        self.confirm_hold(call, now)?.ok_or_else(|| {
-            self.refusals.get(uid).map_or("no node has room for the pod".into(), |refusal| refusal.reason.clone())
-        })
-    }
-
-    /// Makes the pod's hold firm, on one of the candidates. `None` if it has no such hold.
-    fn confirm_hold(&mut self, call: FilterCall, now: Instant) -> Result<Option<String>, String> {
-        let uid = &call.pod.metadata.uid;
-        let Some(node) = self.holds.get(uid).map(|hold| hold.node().to_owned()) else { return Ok(None) };
-        self.recheck_holds(&node);
-        match self.stage(uid) {
-            Some(Stage::Nominated) => {
-                self.confirm_nomination(uid, &node, call.candidates.contains(node.as_str()), now)?
-            }
-            Some(stage) if stage.is_final() && !call.candidates.contains(node.as_str()) => {
-                return Err(format!("the pod is being bound to {node}"));
-            }
-            _ => {}
-        }
-        if self.holds.contains_key(uid) && !call.candidates.contains(node.as_str()) {
-            self.move_hold(call, now);
-        }
-        for member in self.held_with(uid) {
-            let Some(hold) = self.holds.get_mut(&member) else { continue };
-            if hold.stage == Stage::Planned || (hold.stage == Stage::Reserved && hold.gang.is_none()) {
-                hold.stage = Stage::Reserved;
-                hold.expires = now + if hold.gang.is_some() { self.gang_timeout } else { RESERVATION_TIME };
-            }
-        }
-        Ok(self.holds.get(uid).map(|hold| hold.node().to_owned()))
-    }
-
-    /// The scheduler knows rules that the plan does not. Only this pod moves, so that the rest of the plan stands.
-    fn move_hold(&mut self, call: FilterCall, now: Instant) {
-        let (pod, uid) = (call.pod, &call.pod.metadata.uid);
-        let members = self.held_with(uid);
-        let Some(old) = self.take_hold(uid) else { return };
-        self.needs_replan = true;
-        self.refusals.clear();
-        let mut builder = ProblemBuilder::new(&self.nodes, Some(call)).occupied();
-        builder.add_waiting(pod);
-        match builder
-            .solve(self.without_search(), self.parameters.as_ref())
-            .ok()
-            .and_then(|mut answer| answer.places.pop()?.ok())
-        {
-            Some(place) => {
-                let stage = if old.stage == Stage::Planned { Stage::Planned } else { Stage::Reserved };
-                self.hold(pod, &place, stage, old.gang, now);
-                self.holds.entry(uid.clone()).and_modify(|hold| hold.expires = old.expires);
-            }
-            None => members.iter().for_each(|member| self.release_with_gang(member)),
-        }
-    }
-
-    /// Plans afresh for the pods of at least this priority. Lower ones wait for a plan of their own.
-    pub(super) fn plan(&mut self, min_priority: i32, call: Option<FilterCall>, now: Instant) {
         self.drop_plan();
-        let gangs = self.batch(min_priority, call);
-        self.plan_gangs(&gangs, call, now);
-        let left_out_higher =
-            gangs.iter().any(|gang| gang.priority() > min_priority && self.stage(&gang.pods[0].metadata.uid).is_none());
-        self.plan_min_priority = Some((min_priority, left_out_higher));
-        // A plan for a filter call leaves parked pods of lower priority unseen.
-        self.needs_replan &= call.is_some();
+        let gangs = self.batch(asked);
+        if let Some((answer, premises)) = self.cycle_within_budgets(&gangs, forecasts) {
+            self.adopt(&gangs, answer, &premises);
+        }
+        self.needs_replan = false;
     }
 
-    /// The gangs to plan, the most urgent first.
-    fn batch(&self, min_priority: i32, call: Option<FilterCall>) -> Vec<Gang> {
-        let asked = call.map(|call| call.pod.metadata.uid.as_str());
+    /// Places new pods with the last plan's scheduler, if they all fit.
+    fn extend_plan(&mut self, gangs: &[Gang]) -> Option<()> {
+        let single = |gang: &Gang| {
+            Some((
+                Arc::clone(gang.pods.first().filter(|_| gang.name.is_none())?),
+                self.standing_of_waiting(&gang.pods[0], gang),
+            ))
+        };
+        let (pods, standings): (Vec<_>, Vec<_>) = gangs.iter().map(single).collect::<Option<_>>()?;
+        let mut planner = self.planner.take().filter(|_| pods.len() < MIN_PODS_TO_SEARCH)?;
+        let places = planner.extend(&Vec::from_iter(pods.iter().map(|pod| &**pod).zip(standings)), self.now_ms())?;
+        for (pod, place) in pods.iter().zip(places) {
+            self.hold(pod, place, Stage::Planned, None);
+            self.plan_min_priority =
+                Some((self.plan_min_priority.map_or(i32::MAX, |own| own.0).min(pod.spec.priority), false));
+        }
+        self.planner = Some(planner);
+        Some(())
+    }
+
+    /// The gangs to plan, by arrival. Past the limit, the highest priorities and the first pods of each team are taken.
+    pub(super) fn batch(&self, asked: Option<&str>) -> Vec<Gang> {
         let others = self.unheld().filter(|waiting| !waiting.is_skipped && Some(&*waiting.pod.metadata.uid) != asked);
-        let mut waiting: Vec<_> = others.chain(asked.and_then(|uid| self.waiting.get(uid))).collect();
-        waiting.sort_by_key(|waiting| (Reverse(waiting.pod.spec.priority), waiting.arrival));
-        let (mut gangs, mut pods, mut seen_gangs) = (Vec::new(), 0, HashSet::new());
+        let mut waiting = Vec::from_iter(others);
+        waiting.sort_by_key(|waiting| waiting.arrival);
+        if waiting.len() > MAX_PLANNED_PODS {
+            let mut counts: HashMap<_, usize> = HashMap::new();
+            waiting.sort_by_cached_key(|own| {
+                let count = counts.entry(self.runs.get(&own.pod.metadata.uid).map(|run| &run.team)).or_default();
+                *count += 1;
+                (Reverse(own.pod.spec.priority), *count)
+            });
+            waiting.truncate(MAX_PLANNED_PODS);
+        }
+        waiting.extend(asked.and_then(|uid| self.waiting.get(uid)));
+        waiting.sort_by_key(|waiting| waiting.arrival);
+        let (mut gangs, mut seen_gangs) = (Vec::new(), HashSet::new());
         for pod in waiting.into_iter().map(|waiting| &waiting.pod) {
             let name = pod.gang().map(|gang| gang.name);
             if name.as_ref().is_some_and(|name| seen_gangs.contains(name)) {
@@ -196,67 +75,142 @@ impl Ledger {
             }
             let gang = self.gang_of(pod);
             seen_gangs.extend(name.filter(|_| !gang.as_ref().is_ok_and(|gang| gang.name.is_none())));
-            let Ok(gang) = gang else { continue };
-            let is_free = gang.pods.iter().all(|pod| !self.holds.contains_key(&pod.metadata.uid));
-            let is_due = (gang.is_begun || gang.priority() >= min_priority) && pods < MAX_PLANNED_PODS;
-            if is_free && (is_due || asked.is_some_and(|uid| gang.has(uid))) {
-                pods += gang.pods.len();
-                gangs.push(gang);
-            }
+            gangs.extend(
+                gang.ok().filter(|gang| gang.pods.iter().all(|pod| !self.holds.contains_key(&pod.metadata.uid))),
+            );
         }
         gangs
     }
 
-    /// A gang that is partly bound goes first, and a pod that has long been refused goes before its equals.
-    fn urgency(&self, gang: &Gang, now: Instant) -> (bool, i32, bool) {
-        let is_aged = |pod: &Arc<Pod>| {
-            let refused_since = self.waiting.get(&pod.metadata.uid).and_then(|waiting| waiting.refused_since);
-            refused_since.is_some_and(|since| now.duration_since(since) >= PATIENCE)
-        };
-        (gang.is_begun, gang.priority(), gang.pods.iter().any(is_aged))
+    fn cycle_within_budgets(&self, gangs: &[Gang], forecasts: bool) -> Option<(Answer, Premises<'static>)> {
+        let may_evict =
+            if self.policy.evicts_by_default { !self.is_shadow() } else { self.policy.options.rules.evicts() };
+        let mut premises = Premises { gone: self.leaving(), forecasts, ..Premises::default() };
+        for attempt in (1..=MAX_ATTEMPTS).take_while(|_| !gangs.is_empty()) {
+            premises.evicts = may_evict && attempt < MAX_ATTEMPTS;
+            let answer = self.cycle(gangs, &premises)?;
+            let (victims, known_gone) = (answer.victims(), premises.gone.len());
+            // Nobody is evicted for room that will soon be free anyway.
+            let ending = answer.pods.iter().filter(|pod| !victims.is_empty() && self.is_terminating(pod));
+            premises.gone.extend(ending.map(|pod| pod.metadata.uid.clone()));
+            match self.beyond_budgets(&victims) {
+                _ if premises.gone.len() > known_gone => {}
+                beyond if beyond.is_empty() => return Some((answer, premises)),
+                beyond => premises.protected.extend(beyond),
+            }
+        }
+        None
     }
 
-    /// One solve, in which the ranks of the urgencies are the priorities.
-    fn plan_gangs(&mut self, gangs: &[Gang], call: Option<FilterCall>, now: Instant) {
-        let pods = || gangs.iter().flat_map(|gang| gang.pods.iter().map(move |pod| (gang, pod)));
-        let count = pods().count();
-        if count == 0 {
-            return;
+    fn adopt(&mut self, gangs: &[Gang], mut answer: Answer, premises: &Premises) {
+        let (plan, victims) = (answer.plan.solution.plan.take().unwrap_or_default(), answer.victims());
+        let mut by_cause: BTreeMap<Option<usize>, Vec<Arc<Pod>>> = BTreeMap::new();
+        for step in plan.steps.iter().filter(|step| step.action == Action::Evict) {
+            by_cause.entry(step.for_job).or_default().extend(answer.pods.get(step.job).cloned());
         }
-        let mut builder = ProblemBuilder::new(&self.nodes, call).occupied();
-        let urgencies = Vec::from_iter(gangs.iter().map(|gang| self.urgency(gang, now)));
-        let ranks = Vec::from_iter(BTreeSet::from_iter(&urgencies));
-        for (gang, urgency) in gangs.iter().zip(&urgencies) {
-            let priority = ranks.partition_point(|&lower| lower < urgency) as i32;
-            for pod in &gang.pods {
-                let terms = builder.add_waiting(pod).terms_mut();
-                (terms.priority, terms.gang) = (priority, gang.name.clone());
-            }
-        }
-        let mut options = self.without_search();
-        if count >= MIN_PODS_TO_SEARCH {
-            (options.steps, options.time_limit) = (None, Some(SEARCH_TIME_PER_POD * count as u32));
-        }
-        let places = match builder.solve(options, self.parameters.as_ref()) {
-            Ok(answer) => answer.places,
-            Err(error) => return tracing::error!(%error, "the waiting pods cannot be planned"),
-        };
-        let asked = call.and_then(|call| gangs.iter().find(|gang| gang.has(&call.pod.metadata.uid)));
-        let among =
-            LazyCell::new(|| call.map(|call| Arc::new(call.candidates.iter().map(|&name| name.into()).collect())));
-        for ((gang, pod), place) in pods().zip(places) {
-            let (uid, is_asked) = (&pod.metadata.uid, asked.is_some_and(|asked| std::ptr::eq(asked, gang)));
-            if let Some(waiting) = self.waiting.get_mut(uid) {
-                waiting.planned_since = place.is_ok().then(|| waiting.planned_since.unwrap_or(now));
-            }
-            match place {
-                Ok(place) => self.hold(pod, &place, Stage::Planned, gang.name.clone(), now),
-                Err(reason) if reason.code == ReasonCode::Selector && !is_asked => {}
-                Err(reason) => {
-                    let refusal = Refusal::of(&reason, is_asked.then(|| (*among).clone()).flatten());
-                    self.refusals.insert(uid.clone(), refusal);
+        let is_guarded = |pod: &&Arc<Pod>| premises.protected.contains(&pod.metadata.uid) || self.has_spent_budget(pod);
+        let bound =
+            answer.pods[..answer.first_waiting].iter().filter(|_| premises.evicts && answer.plan.planner.is_none());
+        let guarded_priority = bound.filter(is_guarded).map(|pod| pod.spec.priority).min();
+        self.reservations = plan
+            .reservations
+            .iter()
+            .enumerate()
+            .filter_map(|(position, held)| {
+                // A gang's first job may be one of its pods that already runs.
+                let name = answer.pods.get(held.job)?.gang().map(|gang| gang.name);
+                let gang = gangs.iter().find(|gang| {
+                    gang.has(&answer.pods[held.job].metadata.uid) || name.is_some() && gang.name == name
+                })?;
+                Some((gang.pods[0].metadata.uid.clone(), (position, held.start_ms)))
+            })
+            .collect();
+        self.cooldowns_ms.extend(
+            plan.cooldowns.iter().map(|&(node, until_ms)| (answer.plan.problem.nodes()[node].name.clone(), until_ms)),
+        );
+        let (mut at, mut started, mut refused_priority) = (answer.first_waiting, Vec::new(), None);
+        for gang in gangs {
+            let positions = at..at + gang.pods.len();
+            at = positions.end;
+            for (at, pod) in positions.clone().zip(&gang.pods) {
+                let reserved_ms = self.reservations.get(&gang.pods[0].metadata.uid).and_then(|held| held.1);
+                if let Some(waiting) = self.waiting.get_mut(&pod.metadata.uid) {
+                    let forecast_ms = if premises.forecasts {
+                        plan.expected_start_ms.get(at).copied().flatten()
+                    } else {
+                        waiting.expected_start_ms
+                    };
+                    waiting.expected_start_ms = reserved_ms.or(forecast_ms);
+                }
+                match answer.place(at) {
+                    Some(place) => _ = self.hold(pod, place, Stage::Planned, gang.name.clone()),
+                    None => self.note_refusal(&answer, at, guarded_priority),
                 }
             }
+            if answer.place(positions.start).is_some() {
+                let own_victims = by_cause.range(Some(positions.start)..Some(positions.end)).flat_map(|own| own.1);
+                started.push((gang, Vec::from_iter(own_victims.map(|pod| pod.metadata.uid.clone()))));
+            } else {
+                refused_priority = refused_priority.max(Some(gang.priority()));
+            }
         }
+        let min_priority = started.iter().map(|own| own.0.priority()).min();
+        self.plan_min_priority = min_priority.map(|lowest| (lowest, refused_priority > Some(lowest)));
+        self.planner = answer.plan.planner.filter(|_| premises.gone.is_empty());
+        self.nominate(started, premises.gone.iter().chain(victims.iter().map(|pod| &pod.metadata.uid)));
+        for (cause, victims) in by_cause {
+            let cause = cause.and_then(|at| answer.pods.get(at));
+            let outranks =
+                cause.is_some_and(|cause| victims.iter().all(|victim| victim.spec.priority < cause.spec.priority));
+            let right = if outranks { "has a higher priority" } else { "goes first under the policy" };
+            let why = format!("{} {right} and needs its room", cause.map_or("another pod".into(), |pod| pod.key()));
+            self.order_evictions(Evictions { victims, reason: "Preempted", why });
+        }
+    }
+
+    /// Makes each gang wait for its own victims, and for the other leaving pods whose room or quota it takes.
+    fn nominate<'a>(&mut self, started: Vec<(&Gang, Vec<Uid>)>, leaving: impl Iterator<Item = &'a Uid>) {
+        let leaving = Vec::from_iter(leaving.filter_map(|uid| self.bound.get(uid).cloned()));
+        let mut crowded = BTreeSet::from_iter(leaving.iter().map(|pod| pod.spec.node_name.as_str()));
+        crowded.retain(|node| !self.has_room(node));
+        for (gang, mut awaits) in started.into_iter().filter(|_| !leaving.is_empty()) {
+            let nodes =
+                Vec::from_iter(gang.pods.iter().filter_map(|pod| Some(self.holds.get(&pod.metadata.uid)?.node())));
+            let is_in_the_way = |pod: &&Arc<Pod>| {
+                let node = pod.spec.node_name.as_str();
+                crowded.contains(node) && nodes.contains(&node) || self.share_a_bound(pod, &gang.pods[0])
+            };
+            awaits.extend(leaving.iter().filter(is_in_the_way).map(|pod| pod.metadata.uid.clone()));
+            for pod in gang.pods.iter().filter(|_| !awaits.is_empty()) {
+                self.holds
+                    .entry(pod.metadata.uid.clone())
+                    .and_modify(|hold| (hold.stage, hold.awaits) = (Stage::Nominated, awaits.clone()));
+            }
+        }
+    }
+
+    /// `guarded_priority` is the lowest among the pods that a disruption budget keeps from being evicted.
+    pub(super) fn note_refusal(&mut self, answer: &Answer, at: usize, guarded_priority: Option<i32>) {
+        let (pod, Outcome::Unplaced(reason)) = (&answer.pods[at], answer.outcome(at)) else { return };
+        let is_guarded = !reason.permanent && guarded_priority.is_some_and(|lowest| lowest < pod.spec.priority);
+        let message = if reason.code == ReasonCode::NoNodes { "no node has GPUs" } else { &reason.message };
+        let note = if is_guarded { "; a PodDisruptionBudget protects pods of lower priority" } else { "" };
+        self.refusals
+            .insert(pod.metadata.uid.clone(), Refusal { rule: reason.rule, reason: format!("{message}{note}") });
+        if let Some(waiting) = self.waiting.get_mut(&pod.metadata.uid) {
+            // One that was woken in vain must be woken again.
+            (waiting.planned_since, waiting.is_parked) = (None, waiting.refused_since.is_some());
+        }
+    }
+
+    /// Why a pod waits, and when it should start.
+    pub fn reason(&self, pod: &Arc<Pod>) -> Option<String> {
+        let Some(refusal) = self.refusals.get(&pod.metadata.uid) else { return self.gang_of(pod).err() };
+        let start_ms = self.waiting.get(&pod.metadata.uid).and_then(|waiting| waiting.expected_start_ms);
+        let start = start_ms.and_then(|start_ms| jiff::Timestamp::from_millisecond(start_ms.max(self.now_ms())).ok());
+        Some(
+            start
+                .map_or(refusal.reason.clone(), |start| format!("{}; expected to start at {start:.0}", refusal.reason)),
+        )
     }
 }

@@ -1,90 +1,110 @@
-//! What the passing of time does: holds expire, and parked pods get another look.
+//! What the passing of time does: holds expire, and the pods that wait get another look.
 
 use std::cmp::Reverse;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use serde::Serialize;
-use swarmfit_solver::formats::kubernetes::Pod;
-use utoipa::ToSchema;
+use super::Uid;
+use super::holds::{PLAN_TIME, RESERVATION_TIME};
+use super::orders::{Note, Orders};
+use super::state::{Ledger, Stage, Waiting};
 
-use super::holds::RESERVATION_TIME;
-use super::pods::Uid;
-use super::problem::ProblemBuilder;
-use super::state::{Hold, Ledger, Stage, Waiting};
-
-/// How long room is planned for a pod that the scheduler passes over.
-pub const PLAN_TIME: Duration = Duration::from_secs(10);
 /// Each costs a write. The first that is bound makes the scheduler retry the others by itself.
 const MAX_WAKES_AT_ONCE: usize = 16;
-
-/// How full the GPU nodes are.
-#[derive(Debug, Default, PartialEq, Serialize, ToSchema)]
-pub struct Usage {
-    pub gpus: usize,
-    pub gpus_allocated: f64,
-    /// Nodes on which no GPU is in use.
-    pub idle_nodes: usize,
-    pub waiting_pods: usize,
-}
+const MAX_NOTES_AT_ONCE: usize = 32;
+/// A review plans with a forecast, and looks for moves. The next follows after the first of these if something has
+/// changed, and otherwise after the second, but rests at least so many times as long as the last took.
+const REVIEW_PERIODS: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(5));
+const REVIEW_REST_FACTOR: u32 = 20;
+/// A pod gets another event after the first of these if it says something new, and after the second in any case,
+/// since the API server forgets events.
+const NOTE_PERIODS: (Duration, Duration) = (Duration::from_secs(10), Duration::from_secs(1800));
+/// An expected start is news once it has moved by this, and by a quarter of the time that is left.
+const MIN_START_SHIFT_MS: i64 = 60_000;
 
 impl Ledger {
-    /// Gives the pods that the scheduler must be made to try again.
-    pub fn tick(&mut self, now: Instant) -> Vec<Arc<Pod>> {
-        self.note_tick(now);
-        self.expire_holds(now);
-        self.expire_marks(now);
-        let needed_replan = std::mem::take(&mut self.needs_replan);
-        let parked = self.unheld().filter(|waiting| waiting.is_parked && !waiting.is_skipped);
-        if let Some(min_priority) = parked.map(|waiting| waiting.pod.spec.priority).min().filter(|_| needed_replan) {
-            self.plan(min_priority, None, now);
+    pub fn tick(&mut self, now: Instant) -> Orders {
+        self.advance(now);
+        self.expire_holds();
+        self.expire_marks();
+        self.tidy_claims();
+        // The scheduler asks about all other pods by itself, and a plan is the better for having more of them.
+        if self.unheld().any(|waiting| waiting.refused_since.is_some() && !waiting.is_skipped) {
+            self.retuner.job_waited();
+            if self.plan_or_review() {
+                self.tell_reasons();
+            }
         }
+        self.needs_replan = false;
+        self.wake();
+        self.take_orders()
+    }
+
+    /// Whether a tick has anything to do at once.
+    pub fn is_due(&self) -> bool {
+        self.needs_replan && self.waiting.values().any(|waiting| waiting.is_parked)
+    }
+
+    /// Says whether it was a review.
+    pub(super) fn plan_or_review(&mut self) -> bool {
+        if self.needs_replan
+            || self.unheld().any(|waiting| waiting.told.is_none() && !waiting.is_skipped && !self.is_shadow())
+        {
+            self.review.1 = self.review.0;
+        }
+        let (began, is_review) = (Instant::now(), self.now >= self.review.1);
+        if is_review || self.needs_replan {
+            self.plan(None, is_review);
+        }
+        if is_review {
+            self.consolidate();
+            let after = |period: Duration| self.now + period.max(began.elapsed() * REVIEW_REST_FACTOR);
+            self.review = (after(REVIEW_PERIODS.0), after(REVIEW_PERIODS.1));
+        }
+        is_review
+    }
+
+    fn tell_reasons(&mut self) {
+        let rule =
+            |waiting: &Waiting| self.refusals.get(&waiting.pod.metadata.uid).map_or("gang", |refusal| refusal.rule);
+        let is_due = |waiting: &&Waiting| {
+            let Some((told_rule, told_start_ms, at)) = waiting.told else { return true };
+            let has_shifted = match told_start_ms.zip(waiting.expected_start_ms) {
+                Some((told_ms, start_ms)) => {
+                    (start_ms - told_ms).abs() > MIN_START_SHIFT_MS.max((start_ms - self.now_ms()) / 4)
+                }
+                None => told_start_ms != waiting.expected_start_ms,
+            };
+            self.now >= at + if has_shifted || told_rule != rule(waiting) { NOTE_PERIODS.0 } else { NOTE_PERIODS.1 }
+        };
+        let mut due = Vec::from_iter(self.unheld().filter(is_due));
+        due.sort_by_key(|waiting| (waiting.told.map(|told| told.2), waiting.arrival));
+        let note = |waiting: &Waiting| {
+            Some((
+                rule(waiting),
+                Note { pod: Arc::clone(&waiting.pod), reason: "Waiting", text: self.reason(&waiting.pod)? },
+            ))
+        };
+        for (rule, note) in Vec::from_iter(due.into_iter().filter_map(note).take(MAX_NOTES_AT_ONCE)) {
+            self.waiting
+                .entry(note.pod.metadata.uid.clone())
+                .and_modify(|own| own.told = Some((rule, own.expected_start_ms, self.now)));
+            self.orders.notes.push(note);
+        }
+    }
+
+    fn wake(&mut self) {
         let has_hope = |waiting: &&Waiting| match self.holds.get(&waiting.pod.metadata.uid) {
-            Some(hold) if hold.stage == Stage::Nominated => needed_replan || !self.has_terminating_pods(hold.node()),
-            Some(hold) => !hold.stage.is_final(),
-            None => needed_replan && waiting.awaits_budget,
+            Some(hold) => !hold.stage.is_final() && self.awaited(hold).next().is_none(),
+            None => !waiting.wants_gpus,
         };
         let mut woken: Vec<&Waiting> =
             self.waiting.values().filter(|waiting| waiting.is_parked).filter(has_hope).collect();
         woken.sort_by_key(|waiting| (Reverse(waiting.pod.spec.priority), waiting.arrival));
-        let woken: Vec<Arc<Pod>> =
-            woken.iter().take(MAX_WAKES_AT_ONCE).map(|waiting| Arc::clone(&waiting.pod)).collect();
-        for pod in &woken {
+        self.orders.woken = woken.iter().take(MAX_WAKES_AT_ONCE).map(|waiting| Arc::clone(&waiting.pod)).collect();
+        for pod in &self.orders.woken {
             self.waiting.entry(pod.metadata.uid.clone()).and_modify(|waiting| waiting.is_parked = false);
         }
-        woken
-    }
-
-    /// Binds, in this ledger alone, every waiting pod that fits.
-    pub fn assume_bindings(&mut self, now: Instant) {
-        self.note_tick(now);
-        let is_new = |waiting: &Waiting| waiting.refused_since.is_none();
-        if !(self.needs_replan || self.unheld().any(is_new)) {
-            return;
-        }
-        let min_priority = self.unheld().map(|waiting| waiting.pod.spec.priority).min();
-        self.plan(min_priority.unwrap_or(0), None, now);
-        let placed: Vec<Arc<Pod>> = self.holds.values().map(|hold| Arc::clone(&hold.pod)).collect();
-        self.holds.values_mut().for_each(|hold| hold.stage = Stage::Bound);
-        placed.iter().for_each(|pod| self.set_pod(Arc::clone(pod)));
-        self.waiting.values_mut().for_each(|waiting| waiting.refused_since = waiting.refused_since.or(Some(now)));
-    }
-
-    /// Why the last plan left a pod out.
-    pub fn reason(&self, pod: &Arc<Pod>) -> Option<String> {
-        self.refusals.get(&pod.metadata.uid).map(|refusal| refusal.reason.clone()).or_else(|| self.gang_of(pod).err())
-    }
-
-    pub fn usage(&self) -> Usage {
-        let builder = ProblemBuilder::new(&self.nodes, None);
-        let gpus =
-            builder.nodes.iter().filter_map(|node_state| node_state.hardware()).map(|node| node.devices.len()).sum();
-        let idle_nodes =
-            builder.nodes.iter().filter(|node_state| node_state.jobs().iter().all(|job| job.gpus.count == 0)).count();
-        let percent =
-            builder.occupied().solve(self.without_search(), None).map_or(0.0, |answer| answer.allocated_percent);
-        let gpus_allocated = (percent * gpus as f64).round() / 100.0;
-        Usage { gpus, gpus_allocated, idle_nodes, waiting_pods: self.unheld().count() }
     }
 
     /// The waiting GPU pods that have room, and those that have none.
@@ -92,23 +112,23 @@ impl Ledger {
         (self.holds.len(), self.unheld().count())
     }
 
-    fn expire_holds(&mut self, now: Instant) {
+    fn expire_holds(&mut self) {
+        let now = self.now;
+        for uid in Vec::from_iter(
+            self.holds.iter().filter(|own| self.awaited(own.1).next().is_some()).map(|own| own.0.clone()),
+        ) {
+            self.holds.entry(uid).and_modify(|hold| hold.expires = now + RESERVATION_TIME);
+        }
         let is_due = |uid: &Uid, stage: Stage, expires: Instant| match stage {
-            Stage::Planned => self.waiting.get(uid).is_some_and(|waiting| self.is_passed_over(waiting, now)),
+            Stage::Planned => self.waiting.get(uid).is_some_and(|waiting| self.is_passed_over(waiting)),
             _ => !stage.is_final() && expires <= now,
         };
         let due = self.holds.iter().filter(|(uid, hold)| is_due(uid, hold.stage, hold.expires));
         for uid in due.map(|(uid, _)| uid.clone()).collect::<Vec<_>>() {
-            let members = self.held_with(&uid);
-            let awaits = |hold: &Hold| hold.stage == Stage::Nominated && self.has_terminating_pods(hold.node());
-            if members.iter().filter_map(|member| self.holds.get(member)).any(awaits) {
-                self.holds.entry(uid).and_modify(|hold| hold.expires = now + RESERVATION_TIME);
-                continue;
-            }
             let Some(hold) = self.holds.get(&uid) else { continue };
             match hold.gang.clone().filter(|_| hold.stage != Stage::Planned) {
-                Some(gang) => drop(self.gang_backoffs.insert(gang, now + self.gang_timeout)),
-                None => self.mark_skipped(&members),
+                Some(gang) => drop(self.gang_backoffs.insert(gang, now + self.setup.gang_timeout)),
+                None => self.mark_skipped(&self.held_with(&uid)),
             }
             self.release_with_gang(&uid);
         }
@@ -121,19 +141,22 @@ impl Ledger {
     }
 
     /// The scheduler has gone on to later pods, or has fallen silent. A long queue alone expires nothing.
-    fn is_passed_over(&self, waiting: &Waiting, now: Instant) -> bool {
-        let is_old = |since: Instant| now.duration_since(since) >= PLAN_TIME;
+    fn is_passed_over(&self, waiting: &Waiting) -> bool {
+        let is_old = |since: Instant| self.now.duration_since(since) >= PLAN_TIME;
         waiting.planned_since.is_some_and(is_old)
             && !waiting.is_parked
             && self.last_asked.is_none_or(|(time, arrival)| arrival > waiting.arrival || is_old(time))
     }
 
-    fn expire_marks(&mut self, now: Instant) {
-        let before = self.gang_backoffs.len() + self.protected.len();
+    pub(super) fn expire_marks(&mut self) {
+        let (now, now_ms, before) =
+            (self.now, self.now_ms(), self.gang_backoffs.len() + self.protected.len() + self.cooldowns_ms.len());
         for marks in [&mut self.gang_backoffs, &mut self.protected, &mut self.evicted] {
             marks.retain(|_, until| *until > now);
         }
-        if self.gang_backoffs.len() + self.protected.len() < before {
+        self.cooldowns_ms.retain(|_, until_ms| *until_ms > now_ms);
+        self.waiting.values_mut().for_each(|waiting| _ = waiting.among.take_if(|among| among.1 <= now));
+        if self.gang_backoffs.len() + self.protected.len() + self.cooldowns_ms.len() < before {
             self.request_replan();
         }
         let is_stale = |(uid, waiting): &(&Uid, &Waiting)| {

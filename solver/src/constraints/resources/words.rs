@@ -94,7 +94,16 @@ pub(super) fn nearest(fleet: &Fleet, free: &FreeCapacity, node: usize, job: &Job
 
 fn no_model(fleet: &Fleet, job: &Job) -> Reason {
     let nodes = if job.needed_marks().next().is_none() { "no node" } else { "no node that it may use" };
-    let named = list(fleet.models.iter().filter(|model| !model.is_empty()).map(ToString::to_string), ", ");
+    if let Some(filter) = job.device_filter() {
+        let of_model = if job.models.is_empty() {
+            String::new()
+        } else {
+            format!(" of model {}", list(job.models.iter().cloned(), " or "))
+        };
+        return Reason::new(ReasonCode::GpuModel, true, format!("{nodes} has a GPU{of_model} {}", filter.words));
+    }
+    let names = fleet.models.chunk_by(String::eq).map(|variants| variants[0].clone());
+    let named = list(names.filter(|model| !model.is_empty()), ", ");
     let present = if named.is_empty() { "no named model" } else { &named };
     let wanted = list(job.models.iter().cloned(), " or ");
     Reason::new(ReasonCode::GpuModel, true, format!("{nodes} has a GPU of model {wanted}; the cluster has {present}"))

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::quantity::or_default;
 use crate::model::Labels;
 
-pub(super) const UNSCHEDULABLE: &str = "node.kubernetes.io/unschedulable";
+const UNSCHEDULABLE: &str = "node.kubernetes.io/unschedulable";
 /// The taints that Kubernetes itself puts on a node that is out of service.
 const CLOSING_TAINTS: [&str; 3] = [UNSCHEDULABLE, "node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"];
 
@@ -20,6 +20,11 @@ pub struct Taint {
 }
 
 impl Taint {
+    /// What a cordon amounts to.
+    pub(super) fn cordon() -> Self {
+        Self { key: UNSCHEDULABLE.into(), value: String::new(), effect: "NoSchedule".into() }
+    }
+
     pub(super) fn bars(&self, tolerations: &[Toleration]) -> bool {
         self.is_binding() && !tolerations.iter().any(|toleration| toleration.tolerates(self))
     }

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::objects::Container;
+use super::objects::{Container, Node};
 use super::{GPU, HAMI_INVENTORY};
 use crate::model::limits::{MAX_GPU_MEMORY_MIB, MAX_GPUS_PER_JOB};
 use crate::model::{GpuRequest, Labels, WHOLE_GPU_MILLI};
@@ -12,6 +12,8 @@ const MEMORY_PERCENT: &str = "nvidia.com/gpumem-percentage";
 const CORES: &str = "nvidia.com/gpucores";
 /// HAMi's resources that no node advertises.
 pub(super) const RESOURCES: [&str; 4] = [MEMORY, MEMORY_PERCENT, CORES, "nvidia.com/priority"];
+const CORDON: &str = "hami.io/device-cordon";
+const HANDSHAKE: &str = "hami.io/node-handshake";
 const ALL_PERCENT: u32 = 100;
 const MILLI_PER_PERCENT: u32 = WHOLE_GPU_MILLI / ALL_PERCENT;
 
@@ -31,10 +33,15 @@ impl ContainerGpus {
             count: 0,
             cores_percent: amount(CORES, ALL_PERCENT),
             memory_mib: amount(MEMORY, MAX_GPU_MEMORY_MIB).filter(|&mib| mib > 0),
-            memory_percent: amount(MEMORY_PERCENT, ALL_PERCENT),
+            memory_percent: amount(MEMORY_PERCENT, ALL_PERCENT).filter(|&percent| percent > 0),
         };
         // HAMi's webhook gives one GPU to a container that names only a part.
         Self { count: amount(GPU, MAX_GPUS_PER_JOB).unwrap_or((parts != Self::default()).into()), ..parts }
+    }
+
+    /// Whether it names a part and no count. Kubelet then never calls the device plugin.
+    pub(super) fn lacks_count(container: &Container) -> bool {
+        container.resources.request(GPU).is_none() && Self::of(container).count > 0
     }
 
     /// The memory that it gets of such a card. With none stated, that is all of it.
@@ -92,14 +99,19 @@ impl Card {
         })
     }
 
-    /// Whether HAMi hands it out in a way that the model cannot follow.
-    pub fn is_unusual(&self) -> bool {
-        self.mode == "mig" || self.devcore > ALL_PERCENT
+    /// HAMi cuts such a card by templates that only its own configuration has.
+    pub fn is_cut_by_hami(&self) -> bool {
+        self.mode == "mig"
+    }
+
+    pub fn is_oversubscribed(&self) -> bool {
+        self.devcore > ALL_PERCENT
     }
 }
 
-/// A node's GPUs by index, if it has an inventory that can be read.
-pub(super) fn inventory(annotations: &Labels) -> Option<Vec<Card>> {
+/// A node's GPUs by index, if it has an inventory that can be read. Those that HAMi would not give out are unhealthy.
+pub(super) fn inventory(node: &Node) -> Option<Vec<Card>> {
+    let annotations = &node.metadata.annotations;
     let text = annotations.get(HAMI_INVENTORY)?.trim();
     let mut cards: Vec<Card> = if text.starts_with('[') {
         serde_json::from_str(text).ok()?
@@ -107,7 +119,46 @@ pub(super) fn inventory(annotations: &Labels) -> Option<Vec<Card>> {
         text.split_terminator(':').map(Card::from_row).collect::<Option<_>>()?
     };
     cards.sort_by_key(|card| card.index);
+    for card in &mut cards {
+        let is_cordoned = annotations.get(CORDON).is_some_and(|list| lists(list, &card.id));
+        card.health &= !(is_stale(node) || is_cordoned || card.is_cut_by_hami());
+    }
     (!cards.is_empty()).then_some(cards)
+}
+
+/// The annotation outlives the device plugin, which has then stopped advertising, or has missed its handshake.
+pub(super) fn is_stale(node: &Node) -> bool {
+    node.allocatable(GPU).milli == 0
+        || node.metadata.annotations.get(HANDSHAKE).is_some_and(|state| state.starts_with("Deleted"))
+}
+
+/// Whether two versions of a node have the same inventory, without reading it.
+pub(super) fn have_same_inventory(a: &Node, b: &Node) -> bool {
+    let agree = |key: &str| a.metadata.annotations.get(key) == b.metadata.annotations.get(key);
+    agree(HAMI_INVENTORY) && agree(CORDON) && is_stale(a) == is_stale(b)
+}
+
+fn lists(list: &str, uuid: &str) -> bool {
+    list.split(',').any(|listed| listed.trim() == uuid)
+}
+
+/// HAMi's annotations that admit or bar single GPUs.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub(super) struct UuidFilter {
+    admitted: Option<String>,
+    barred: Option<String>,
+}
+
+impl UuidFilter {
+    pub fn of(annotations: &Labels) -> Self {
+        let list = |key: &str| annotations.get(key).filter(|list| !list.trim().is_empty()).cloned();
+        Self { admitted: list("nvidia.com/use-gpuuuid"), barred: list("nvidia.com/nouse-gpuuuid") }
+    }
+
+    pub fn accepts(&self, uuid: &str) -> bool {
+        self.admitted.as_ref().is_none_or(|list| lists(list, uuid))
+            && !self.barred.as_ref().is_some_and(|list| lists(list, uuid))
+    }
 }
 
 /// What one container holds of one GPU.

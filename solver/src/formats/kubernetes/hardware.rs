@@ -1,23 +1,14 @@
 //! What a node has to give.
 
 use super::hami::{self, Card};
-use super::objects::Node;
+use super::objects::{Node, Pod};
 use super::pools::{self, Pool};
 use super::quantity::{Quantity, at_most};
-use super::{GPU, HAMI_INVENTORY, mig_model};
+use super::{GPU, HAMI_INVENTORY, PODS};
 use crate::model::limits::{MAX_AMOUNTS, MAX_CPU_MILLI, MAX_GPU_MEMORY_MIB, MAX_GPUS_PER_NODE, MAX_MEMORY_MIB};
-use crate::model::{self, Device};
+use crate::model::{self, Device, GpuRequest, WHOLE_GPU_MILLI};
 
 impl Node {
-    /// The node as an extender sees it, with NVIDIA's devices, of which each replica is one. kube-scheduler counts the
-    /// rest. For taints, see [`Pod::refusal`](super::Pod::refusal).
-    pub fn to_model(&self) -> model::Node {
-        let mut pools = self.pools();
-        pools.retain(|pool| pool.resource == GPU || mig_model(&pool.resource).is_some());
-        pools.iter_mut().for_each(|pool| pool.replicas = 1);
-        self.with_pools(&pools)
-    }
-
     /// The node with its real cards, and its other resources.
     pub(super) fn to_full_model(&self, pools: &[Pool]) -> model::Node {
         let names = self.status.allocatable.names().chain(self.status.capacity.names());
@@ -39,18 +30,55 @@ impl Node {
         node
     }
 
-    /// Whether HAMi manages its GPUs.
-    pub fn has_hami(&self) -> bool {
-        self.inventory().is_some()
+    /// Its GPUs, if HAMi manages them.
+    pub fn hami_cards(&self) -> Option<Vec<Device>> {
+        Some(self.inventory()?.into_iter().map(registered).collect())
     }
 
-    /// The most pods that it takes.
-    pub fn pod_limit(&self) -> Option<u64> {
-        self.status.allocatable.get("pods").map(|pods| pods.milli / 1000)
+    /// Whether a device plugin gives it any.
+    pub fn has_gpus(&self) -> bool {
+        !self.pools().is_empty() || self.inventory().is_some()
+    }
+
+    pub fn has_same_hardware(&self, other: &Self) -> bool {
+        self.status == other.status && hami::have_same_inventory(self, other)
+    }
+
+    /// What a pod holds of its GPUs, each by the larger of its compute and its memory.
+    pub fn gpus_held_by(&self, pod: &Pod) -> GpuRequest {
+        let Some((resource, count)) = pod.device_request() else { return GpuRequest::NONE };
+        let asked = pod.to_job().gpus;
+        if let Some(card) = self.inventory().filter(|_| resource == GPU).and_then(|cards| cards.into_iter().next()) {
+            let by_memory = asked.memory_mib.map_or(0, |mib| (mib * WHOLE_GPU_MILLI).div_ceil(card.devmem.max(1)));
+            return GpuRequest { share_milli: asked.share_milli.max(by_memory).min(WHOLE_GPU_MILLI), ..asked };
+        }
+        self.pools()
+            .iter()
+            .find(|pool| pool.resource == resource && pool.replicas > 1)
+            .map_or(GpuRequest::whole(count), |pool| pool.request(count))
+    }
+
+    /// The node with what these pods leave of it. They hold no GPU.
+    #[must_use]
+    pub fn less<'a>(&self, pods: impl IntoIterator<Item = &'a Pod>) -> Self {
+        let mut node = self.clone();
+        let mut take = |resource: &str, amount: Quantity| {
+            let left = Quantity { milli: node.allocatable(resource).milli.saturating_sub(amount.milli) };
+            node.spec.unschedulable |= resource == PODS && left.milli == 0 && self.allocatable(PODS).milli > 0;
+            node.status.allocatable.set(resource, left);
+        };
+        for pod in pods {
+            take(PODS, Quantity { milli: 1000 });
+            let others = pod.other_resources();
+            let resources =
+                others.keys().map(String::as_str).chain(["cpu", "memory"]).filter(|name| !pools::is_device(name));
+            resources.for_each(|resource| take(resource, pod.host_request(resource)));
+        }
+        node
     }
 
     pub(super) fn inventory(&self) -> Option<Vec<Card>> {
-        hami::inventory(&self.metadata.annotations)
+        hami::inventory(self)
     }
 
     /// What its conversion leaves out, each as the end of a sentence about nodes.
@@ -64,8 +92,16 @@ impl Node {
                 "whose HAMi inventory cannot be read, so that each advertised part counts as a GPU",
             ),
             (
-                inventory.iter().flatten().any(Card::is_unusual),
-                "on which HAMi cuts MIG slices or oversubscribes compute, which is not modelled",
+                inventory.iter().flatten().any(Card::is_cut_by_hami),
+                "with GPUs that HAMi cuts into MIG slices, which take no new pods",
+            ),
+            (
+                inventory.iter().flatten().any(Card::is_oversubscribed),
+                "on which HAMi oversubscribes compute, which is not modelled",
+            ),
+            (
+                inventory.is_some() && hami::is_stale(self),
+                "whose HAMi inventory has gone stale, so that their GPUs take no new pods",
             ),
         ]
         .into_iter()

@@ -6,12 +6,14 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::disruption::Budgets;
-use super::objects::{Metadata, Node, Pod};
+use super::catalogue::{Catalogue, Entry, VOLUMES};
+use super::claims::PodClaims;
+use super::constraints::Taint;
+use super::objects::{Node, Pod};
 use super::pod_rules::{GroupIndex, Identity, PodRules};
 use super::tenants::{self, Claim};
 use super::wishes::{Host, Site, Wishes};
-use super::workloads::PodGroup;
+use super::workloads::{Gang, ObjectKey};
 use super::{PODS, pools, replicas};
 use crate::Result;
 use crate::formats::Loaded;
@@ -19,7 +21,7 @@ use crate::formats::derived::{Derived, requirement};
 use crate::formats::import::Imported;
 use crate::formats::notes::Notes;
 use crate::model::limits::{MAX_RESOURCE_AMOUNT, MAX_TIME_MS};
-use crate::model::{self, GpuRequest, Hold, ImportedRules, Job, Labels, Problem, Spacing};
+use crate::model::{self, DeviceFilter, GpuRequest, Hold, ImportedRules, Job, Problem, Spacing};
 
 /// Its values are usually the nodes themselves.
 const HOSTNAME: &str = "kubernetes.io/hostname";
@@ -27,43 +29,48 @@ const HOSTNAME: &str = "kubernetes.io/hostname";
 /// Collects nodes and pods, in any order.
 #[derive(Debug, Default)]
 pub struct Import {
-    nodes: Vec<model::Node>,
+    pub(super) nodes: Vec<model::Node>,
     hosts: Vec<Host>,
-    jobs: Vec<Job>,
+    pub(super) jobs: Vec<Job>,
     /// One for each job.
-    extras: Vec<Extra>,
-    wishes: FxHashSet<Arc<Wishes>>,
+    pub(super) extras: Vec<Extra>,
+    pub(super) wishes: FxHashSet<Arc<Wishes>>,
     identities: FxHashSet<Arc<Identity>>,
     pod_rules: FxHashSet<Arc<PodRules>>,
-    /// Each one's labels.
-    namespaces: FxHashMap<String, Labels>,
-    /// The size that each gang states.
-    gang_sizes: HashMap<String, u32>,
-    /// The same by their PodGroups, which go before that.
-    pod_groups: HashMap<String, u32>,
+    catalogue: Catalogue,
+    entries: usize,
+    /// The size that each gang's pods state, and its own object, whose size goes before that.
+    gangs: HashMap<String, (u32, Option<ObjectKey>)>,
     /// How many pods of each gang have done their work, and so count towards its size.
     succeeded: HashMap<String, u32>,
-    pub(super) budgets: Budgets,
+    /// The warnings about what could not be read, and the nodes that this closes.
+    pub(super) odd_objects: Vec<String>,
+    pub(super) closed_nodes: FxHashSet<String>,
     pub(super) notes: Notes,
 }
 
 #[derive(Debug)]
-struct Extra {
-    /// Of a pod that waits, could move or holds GPUs.
-    wishes: Option<Arc<Wishes>>,
-    identity: Arc<Identity>,
-    pod_rules: Arc<PodRules>,
+pub(super) struct Extra {
+    /// Of a pod that waits, could move or may hold GPUs.
+    pub wishes: Option<Arc<Wishes>>,
+    pub identity: Arc<Identity>,
+    pub pod_rules: Arc<PodRules>,
     /// The node's name, for a bound pod.
-    bound: Option<Box<(String, Claim)>>,
+    pub bound: Option<Box<(String, Claim)>>,
+    pub claims: Option<Box<PodClaims>>,
+    /// The keys of a waiting pod's PersistentVolumeClaims.
+    volumes: Box<[String]>,
     /// Where its resource is shared anywhere, the replicas of each device in the pool that it uses.
-    replicas: Option<u32>,
+    pub replicas: Option<u32>,
     asks_to_stay: bool,
-    /// Its gang is a PodGroup.
-    names_pod_group: bool,
+    counts_in_budgets: bool,
+    pub never_evicts: bool,
+    /// Its place is only swarmfit's plan, whatever its claims have been given.
+    pub is_assumed: bool,
 }
 
 /// The one copy of a value.
-fn shared<T: Eq + Hash>(known: &mut FxHashSet<Arc<T>>, value: T) -> Arc<T> {
+pub(super) fn shared<T: Eq + Hash>(known: &mut FxHashSet<Arc<T>>, value: T) -> Arc<T> {
     known.get(&value).cloned().unwrap_or_else(|| {
         let value = Arc::new(value);
         known.insert(value.clone());
@@ -76,27 +83,23 @@ impl Import {
         let pools = node.pools();
         node.caveats(&pools).for_each(|caveat| self.notes.add("node", caveat, &node.metadata.name));
         self.nodes.push(node.to_full_model(&pools));
-        let taints = node.spec.taints.iter().filter(|taint| !taint.closes_node()).cloned().collect();
-        self.hosts.push(Host { taints, inventory: node.inventory(), pools });
+        let (closing, taints): (Vec<_>, _) = node.spec.taints.iter().cloned().partition(Taint::closes_node);
+        let is_only_cordoned = closing.iter().all(|taint| taint.key == Taint::cordon().key);
+        self.hosts.push(Host { taints, inventory: node.inventory(), pools, is_only_cordoned });
     }
 
     /// Adds a pod that waits or is bound, and skips any other.
     pub fn add_pod(&mut self, pod: &Pod) {
-        if pod.is_waiting() {
-            self.add(pod, None);
-        } else if !pod.is_finished() && !pod.spec.node_name.is_empty() {
-            self.add(pod, Some((pod.spec.node_name.clone(), Claim::of(pod))));
-        } else if let Some(gang) = pod.any_gang().filter(|_| pod.status.phase == "Succeeded") {
+        if pod.is_waiting() || !pod.is_finished() && !pod.spec.node_name.is_empty() {
+            self.add(pod, pod.gang());
+        } else if let Some(gang) = pod.gang().filter(|_| pod.status.phase == "Succeeded") {
             *self.succeeded.entry(gang.name).or_default() += 1;
         }
     }
 
-    pub(super) fn add_pod_group(&mut self, group: PodGroup) {
-        self.pod_groups.insert(group.metadata.key(), group.spec.min_member);
-    }
-
-    pub(super) fn add_namespace(&mut self, metadata: Metadata) {
-        self.namespaces.insert(metadata.name, metadata.labels);
+    pub(super) fn add_entry(&mut self, entry: Entry) {
+        self.catalogue.put(entry, true);
+        self.entries += 1;
     }
 
     /// The problem, with the nodes and the waiting jobs in the order in which they came.
@@ -113,31 +116,39 @@ impl Import {
 
     /// The nodes so far, and the other objects.
     pub(super) fn counts(&self) -> (usize, usize) {
-        (
-            self.nodes.len(),
-            self.jobs.len() + self.namespaces.len() + self.pod_groups.len() + self.succeeded.len() + self.budgets.count,
-        )
+        (self.nodes.len(), self.jobs.len() + self.succeeded.len() + self.entries)
     }
 
     pub(in crate::formats) fn into_lists(mut self) -> Imported {
-        self.count_devices_and_pods();
-        let further_parts = self.seat_bound_pods();
-        self.derive_rules();
-        self.size_gangs();
-        let mut extras = self.extras.into_iter();
-        self.jobs.retain(|job| job.running.is_some() == extras.next().is_some_and(|extra| extra.bound.is_some()));
-        settle_gangs(&mut self.jobs, &self.gang_sizes, &self.pod_groups);
-        self.jobs.extend(further_parts);
-        Imported {
-            nodes: self.nodes,
-            jobs: self.jobs,
-            owners: Vec::new(),
-            lacks_budgets: self.budgets.count == 0,
-            warnings: self.notes.into_warnings(),
-        }
+        let catalogue = std::mem::take(&mut self.catalogue);
+        self.translate(&catalogue).0
     }
 
-    fn add(&mut self, pod: &Pod, bound: Option<(String, Claim)>) {
+    /// The pods keep their order, and all other jobs follow them. Also gives what is known of each.
+    pub(super) fn translate(mut self, catalogue: &Catalogue) -> (Imported, Vec<Extra>) {
+        self.settle_cordons();
+        let listings = self.add_listed_gpus(&catalogue.dra);
+        self.resolve_claims(&catalogue.dra, &listings);
+        self.resolve_volumes(catalogue);
+        let nominees = self.hold_nominated_room();
+        self.count_devices_and_pods();
+        let further_parts = self.seat_bound_pods();
+        let filters = self.tell_gpus_apart(&catalogue.dra, &listings);
+        self.derive_rules(catalogue, &filters);
+        nominees.into_iter().for_each(|(at, hold)| self.jobs[at].imported_mut().hold = Some(hold));
+        let sizes = self.gang_sizes(catalogue);
+        let mut extras = self.extras.iter();
+        self.jobs.retain(|job| job.running.is_some() == extras.next().is_some_and(|extra| extra.bound.is_some()));
+        settle_gangs(&mut self.jobs, &sizes);
+        self.jobs.extend(further_parts);
+        let (lacks_budgets, warnings) =
+            (!catalogue.knows("PodDisruptionBudget"), [self.odd_objects, self.notes.into_warnings()].concat());
+        (Imported { nodes: self.nodes, jobs: self.jobs, owners: Vec::new(), lacks_budgets, warnings }, self.extras)
+    }
+
+    /// The pod waits, or is bound.
+    pub(super) fn add(&mut self, pod: &Pod, gang: Option<Gang>) {
+        let bound = (!pod.spec.node_name.is_empty()).then(|| (pod.spec.node_name.clone(), Claim::of(pod)));
         let mut job = pod.to_job();
         if job.gpus.count == 0 {
             job.gpus = GpuRequest::whole(pod.device_request().map_or(0, |request| request.1));
@@ -149,57 +160,111 @@ impl Import {
         for feature in unmodelled {
             self.notes.add("pod", &format!("with {feature}, which swarmfit does not model"), &job.name);
         }
-        if bound.is_none() && pod.spec.preemption_policy == "Never" {
-            self.notes.add("pod", "with preemptionPolicy Never, which --preempt does not heed", &job.name);
+        if bound.is_none() && pod.lacks_gpu_count() {
+            self.notes.add(
+                "pod",
+                "with a part of a GPU and no nvidia.com/gpu, which only HAMi's webhook adds",
+                &job.name,
+            );
         }
-        if let Some(gang) = pod.any_gang() {
-            let size = self.gang_sizes.entry(gang.name.clone()).or_default();
-            *size = gang.size.unwrap_or(0).max(*size);
-            job.terms_mut().gang = Some(gang.name);
+        if let Some(Gang { name, size, object, .. }) = gang {
+            let known = self.gangs.entry(name.clone()).or_default();
+            *known = (size.unwrap_or(0).max(known.0), object);
+            job.terms_mut().gang = Some(name);
         }
         if let Some(time) = pod.status.start_time.or(pod.metadata.creation_timestamp).filter(|_| bound.is_some()) {
             job.terms_mut().start_ms = Some(time.ms.clamp(-MAX_TIME_MS, MAX_TIME_MS));
         }
-        if let Some(limit_s) = pod.spec.active_deadline_seconds {
-            job.terms_mut().duration_ms = Some(limit_s.saturating_mul(1000).clamp(0, MAX_TIME_MS));
+        let stated_ms = pod.stated_duration_ms();
+        if let Some(Err(_)) = stated_ms {
+            self.notes.add("pod", "whose annotation swarmfit.io/duration cannot be read", &job.name);
+        }
+        if let Some(duration_ms) = stated_ms.and_then(Result::ok).or(pod.time_limit_ms()) {
+            job.terms_mut().duration_ms = Some(duration_ms);
         }
         let bound_asks_to_stay = bound.is_some() && pod.asks_to_stay();
         let movable = bound.is_some() && pod.is_replaceable();
         if movable {
             job.terms_mut().movable = true;
         }
-        let (may_be_placed, is_terminating) = (bound.is_none() || movable, pod.metadata.deletion_timestamp.is_some());
-        let identity =
-            Identity { namespace: pod.namespace().into(), labels: pod.metadata.labels.clone(), is_terminating };
+        let may_be_placed = bound.is_none() || movable;
+        let claims = PodClaims::of(pod).map(Box::new);
         self.extras.push(Extra {
-            wishes: (may_be_placed || job.gpus.count > 0).then(|| shared(&mut self.wishes, Wishes::of(pod))),
-            identity: shared(&mut self.identities, identity),
+            wishes: (may_be_placed || job.gpus.count > 0 || claims.is_some())
+                .then(|| shared(&mut self.wishes, Wishes::of(pod))),
+            identity: shared(&mut self.identities, Identity::of(pod)),
             pod_rules: shared(&mut self.pod_rules, PodRules::of(pod, may_be_placed)),
+            volumes: if bound.is_none() { pod.volume_claims().into() } else { Box::default() },
+            never_evicts: bound.is_none() && pod.spec.preemption_policy == "Never",
             bound: bound.map(Box::new),
+            claims,
             replicas: None,
             asks_to_stay: bound_asks_to_stay,
-            names_pod_group: pod.pod_group().is_some() && pod.pod_group() == pod.any_gang().map(|gang| gang.name),
+            counts_in_budgets: pod.counts_in_budgets(),
+            is_assumed: false,
         });
         self.jobs.push(job);
     }
 
-    /// Gives each gang the size that its PodGroup states, less the pods that have succeeded.
-    fn size_gangs(&mut self) {
-        for (job, _) in self.jobs.iter().zip(&self.extras).filter(|(_, extra)| extra.names_pod_group) {
-            let Some(name) = &job.terms().gang else { continue };
-            if let Some(&size) = self.pod_groups.get(name) {
-                self.gang_sizes.insert(name.clone(), size);
-            } else if self.gang_sizes.get(name) == Some(&0) {
+    /// Adds a job that is no pod, and that nothing moves or evicts.
+    pub(super) fn add_fixture(&mut self, mut job: Job, node: String, claim: Claim) {
+        self.add(&Pod::default(), None);
+        let at = self.jobs.len() - 1;
+        job.terms_mut().preemptible = false;
+        (self.jobs[at], self.extras[at].wishes, self.extras[at].bound) = (job, None, Some(Box::new((node, claim))));
+    }
+
+    /// A cordon that a waiting pod tolerates becomes a taint, which keeps the others off.
+    fn settle_cordons(&mut self) {
+        let waiting = self.extras.iter().filter(|extra| extra.bound.is_none()).flat_map(|extra| &extra.wishes);
+        let waiting = Vec::from_iter(FxHashMap::from_iter(waiting.map(|own| (Arc::as_ptr(own), own))).into_values());
+        for (node, host) in self.nodes.iter_mut().zip(&mut self.hosts) {
+            if self.closed_nodes.contains(&node.name) {
+                node.cordoned = true;
+            } else if node.cordoned && host.is_only_cordoned && waiting.iter().any(|own| own.ignores_cordon_of(node)) {
+                node.cordoned = false;
+                host.taints.push(Taint::cordon());
+            }
+        }
+    }
+
+    fn resolve_volumes(&mut self, catalogue: &Catalogue) {
+        for (job, Extra { wishes, volumes, .. }) in
+            self.jobs.iter().zip(&mut self.extras).filter(|own| !own.1.volumes.is_empty())
+        {
+            let Some(wishes) = wishes else { continue };
+            let (mut own, reaches) =
+                (Wishes::clone(wishes), Vec::from_iter(volumes.iter().map(|claim| catalogue.volumes.reach_of(claim))));
+            own.volumes = reaches.iter().flatten().flatten().map(|&selector| selector.clone()).collect();
+            let missing = volumes.iter().find(|&claim| !catalogue.volumes.claims.contains_key(claim));
+            own.missing_volume = missing.filter(|_| catalogue.knows("PersistentVolumeClaim")).cloned();
+            if reaches.contains(&None) && own.missing_volume.is_none() {
                 self.notes.add(
                     "pod",
-                    "of a PodGroup that the export lacks, so that its listed pods count as all of it",
+                    &format!("with {VOLUMES} that are unbound or not listed, and so bar no node"),
                     &job.name,
                 );
             }
+            *wishes = shared(&mut self.wishes, own);
         }
-        for (name, &succeeded) in &self.succeeded {
-            self.gang_sizes.entry(name.clone()).and_modify(|size| *size = size.saturating_sub(succeeded));
+    }
+
+    /// Each gang's size less the pods that have succeeded, and whether its own object asks for one pod at most.
+    fn gang_sizes(&mut self, catalogue: &Catalogue) -> HashMap<String, (u32, bool)> {
+        let mut sizes = HashMap::new();
+        for (name, (of_pods, object)) in BTreeMap::from_iter(&self.gangs) {
+            let of_object = object.as_ref().and_then(|object| catalogue.size_of(object));
+            if of_object.is_none() && *of_pods == 0 && object.as_ref().is_some_and(|object| object.0 == "podgroup") {
+                self.notes.add(
+                    "gang",
+                    "of a PodGroup that the export lacks, so that its listed pods count as all of it",
+                    name,
+                );
+            }
+            let size = of_object.unwrap_or(*of_pods).saturating_sub(self.succeeded.get(name).copied().unwrap_or(0));
+            sizes.insert(name.clone(), (size, of_object.is_some_and(|size| size <= 1)));
         }
+        sizes
     }
 
     /// Makes countable resources of the pods on a node, of replicas, and of any device that is some pod's second kind.
@@ -241,7 +306,8 @@ impl Import {
         for ((node, host), pods) in self.nodes.iter_mut().zip(&self.hosts).zip(tenants) {
             let seated = tenants::seat(node, pods);
             for (device, card) in node.devices.iter_mut().zip(host.inventory.iter().flatten()) {
-                device.cordoned |= seated.sharers.get(&card.id).is_some_and(|&sharers| sharers >= card.count);
+                device.cordoned |=
+                    seated.sharers.get(&card.id).is_some_and(|&sharers| card.count > 0 && sharers >= card.count);
             }
             for pod in &seated.cut_short {
                 self.notes.add("pod", "with more GPUs than their node shows, of which the rest are left out", pod);
@@ -251,7 +317,7 @@ impl Import {
         further_parts
     }
 
-    fn derive_rules(&mut self) {
+    fn derive_rules(&mut self, catalogue: &Catalogue, filters: &FxHashMap<*const Wishes, Arc<DeviceFilter>>) {
         let models = &self.nodes.iter().flat_map(|node| &node.devices).map(|device| device.model.as_str()).collect();
         let site = Site {
             nodes: &self.nodes,
@@ -265,7 +331,7 @@ impl Import {
         let hostnames: FxHashSet<&String> = self.nodes.iter().filter_map(|node| node.labels.get(HOSTNAME)).collect();
         let (mut groups_of, mut budget_of, mut of_nodes, mut known) =
             (FxHashMap::default(), FxHashMap::default(), FxHashMap::default(), FxHashMap::default());
-        for (job, Extra { wishes, identity, pod_rules, replicas, asks_to_stay, .. }) in
+        for (job, Extra { wishes, identity, pod_rules, replicas, asks_to_stay, counts_in_budgets, never_evicts, .. }) in
             self.jobs.iter_mut().zip(&self.extras)
         {
             let own_nodes = (wishes.as_ref().map(Arc::as_ptr), *replicas);
@@ -275,16 +341,33 @@ impl Import {
                     .map(|wishes| replicas::rules_and_models(wishes, *replicas, site, &mut derived))
                     .unwrap_or_default()
             });
-            let groups =
-                groups_of.entry(Arc::as_ptr(identity)).or_insert_with(|| index.groups_of(identity, &self.namespaces));
-            let budget = job.running.as_ref().and_then(|_| {
-                budget_of.entry(Arc::as_ptr(identity)).or_insert_with(|| self.budgets.of(identity)).clone()
+            let groups = groups_of
+                .entry(Arc::as_ptr(identity))
+                .or_insert_with(|| index.groups_of(identity, &catalogue.namespaces));
+            let budget = job.running.as_ref().filter(|_| *counts_in_budgets).and_then(|_| {
+                budget_of
+                    .entry(Arc::as_ptr(identity))
+                    .or_insert_with(|| catalogue.budget_for(&identity.namespace, &identity.labels))
+                    .clone()
             });
             let rules = known
-                .entry((own_nodes, Arc::as_ptr(pod_rules), groups.clone(), budget.clone(), *asks_to_stay))
+                .entry((
+                    own_nodes,
+                    Arc::as_ptr(pod_rules),
+                    groups.clone(),
+                    budget.clone(),
+                    *asks_to_stay,
+                    *never_evicts,
+                ))
                 .or_insert_with(|| {
-                    let mut rules =
-                        ImportedRules { groups: groups.clone(), budget, is_pinned: *asks_to_stay, ..rules.clone() };
+                    let mut rules = ImportedRules {
+                        groups: groups.clone(),
+                        budget,
+                        is_pinned: *asks_to_stay,
+                        never_evicts: *never_evicts,
+                        device_filter: own_nodes.0.and_then(|own| filters.get(&own)).cloned(),
+                        ..rules.clone()
+                    };
                     pod_rules.translate(
                         (&mut rules.groups, &mut rules.peer_rules, &mut rules.preferences),
                         |group, key, scope| Spacing {
@@ -302,7 +385,7 @@ impl Import {
             (job.selector, job.models) =
                 (wishes.as_ref().map(|own| own.selector.clone()).unwrap_or_default(), models.clone());
             rules.iter().for_each(|rules| job.terms_mut().imported = Some(rules.clone()));
-            if self.namespaces.is_empty() && pod_rules.needs_namespaces() {
+            if catalogue.namespaces.is_empty() && pod_rules.needs_namespaces() {
                 self.notes.add(
                     "pod",
                     "that select namespaces by their labels, which are known only if the export has `namespaces`",
@@ -327,7 +410,7 @@ fn mark_free_pod_slots(site: Site<'_>, jobs: &[Job], derived: &mut Derived) {
 }
 
 /// Makes each gang's pods agree, and holds back those of a gang that has too few.
-fn settle_gangs(jobs: &mut [Job], sizes: &HashMap<String, u32>, pod_groups: &HashMap<String, u32>) {
+fn settle_gangs(jobs: &mut [Job], sizes: &HashMap<String, (u32, bool)>) {
     let mut gangs: BTreeMap<String, Vec<&mut Job>> = BTreeMap::new();
     for job in jobs {
         if let Some(name) = job.terms().gang.clone() {
@@ -335,12 +418,13 @@ fn settle_gangs(jobs: &mut [Job], sizes: &HashMap<String, u32>, pod_groups: &Has
         }
     }
     for (name, mut members) in gangs {
+        let (size, may_be_alone) = sizes.get(&name).copied().unwrap_or_default();
         // Volcano and KAI make a PodGroup for every pod.
-        if let ([only], Some(0 | 1)) = (&mut members[..], pod_groups.get(&name)) {
+        if let ([only], true) = (&mut members[..], may_be_alone) {
             only.terms_mut().gang = None;
             continue;
         }
-        let (size, present) = (sizes.get(&name).copied().unwrap_or(0), members.len() as u32);
+        let (present, team) = (members.len() as u32, members[0].terms().team.clone());
         let priority = members.iter().map(|job| job.terms().priority).max().unwrap_or(0);
         let preemptible = members.iter().all(|job| job.terms().preemptible);
         for job in members {
@@ -351,6 +435,7 @@ fn settle_gangs(jobs: &mut [Job], sizes: &HashMap<String, u32>, pod_groups: &Has
             let terms = job.terms_mut();
             (terms.priority, terms.preemptible) = (priority, preemptible);
             terms.movable = false;
+            terms.team.clone_from(&team);
             terms.min_workers = (1..present).contains(&size).then_some(size);
         }
     }

@@ -11,7 +11,9 @@ use super::quantity::{Resources, or_default};
 use crate::model::Labels;
 
 /// Annotations can be large, and one of them repeats the whole object with its environment.
-const KEPT_ANNOTATIONS: [&str; 16] = [
+const KEPT_ANNOTATIONS: [&str; 18] = [
+    "alpha.jobset.sigs.k8s.io/exclusive-topology",
+    "leaderworkerset.sigs.k8s.io/exclusive-topology",
     "batch.kubernetes.io/job-completion-index",
     "cluster-autoscaler.kubernetes.io/safe-to-evict",
     "descheduler.alpha.kubernetes.io/",
@@ -37,6 +39,9 @@ pub struct Metadata {
     pub namespace: String,
     pub uid: String,
     pub resource_version: String,
+    pub generation: i64,
+    #[serde(deserialize_with = "or_default")]
+    pub finalizers: Vec<String>,
     #[serde(deserialize_with = "or_default")]
     pub labels: Labels,
     #[serde(deserialize_with = "kept_annotations")]
@@ -63,6 +68,7 @@ impl Metadata {
 pub struct Owner {
     pub kind: String,
     pub name: String,
+    pub uid: String,
 }
 
 /// An instant, in milliseconds since 1970.
@@ -135,7 +141,7 @@ pub struct PodSpec {
     #[serde(deserialize_with = "or_default")]
     pub tolerations: Vec<Toleration>,
     pub topology_spread_constraints: Vec<Spread>,
-    pub resource_claims: Vec<Present>,
+    pub resource_claims: Vec<PodClaim>,
     #[serde(deserialize_with = "or_default")]
     pub volumes: Vec<Volume>,
 }
@@ -148,6 +154,29 @@ pub struct PodStatus {
     pub start_time: Option<Time>,
     pub container_statuses: Vec<ContainerStatus>,
     pub init_container_statuses: Vec<ContainerStatus>,
+    #[serde(deserialize_with = "or_default")]
+    pub conditions: Vec<Condition>,
+    /// What a condition tells from Kubernetes 1.33 on.
+    pub resize: String,
+    pub resource_claim_statuses: Vec<PodClaim>,
+    pub extended_resource_claim_status: PodClaim,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct Condition {
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub status: String,
+    pub reason: String,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PodClaim {
+    pub name: String,
+    pub resource_claim_name: Option<String>,
+    pub resource_claim_template_name: Option<String>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
@@ -172,6 +201,8 @@ pub struct Container {
 pub struct ContainerStatus {
     pub name: String,
     pub allocated_resources: Resources,
+    #[serde(deserialize_with = "or_default")]
+    pub resources: Requirements,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
@@ -244,8 +275,15 @@ pub struct Spread {
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Volume {
-    pub persistent_volume_claim: Option<Present>,
+    pub name: String,
+    pub persistent_volume_claim: Option<VolumeSource>,
     pub ephemeral: Option<Present>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct VolumeSource {
+    pub claim_name: String,
 }
 
 /// An object of which only the presence matters.

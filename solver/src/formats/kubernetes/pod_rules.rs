@@ -21,6 +21,13 @@ pub(super) struct Identity {
     pub is_terminating: bool,
 }
 
+impl Identity {
+    pub fn of(pod: &Pod) -> Self {
+        let is_terminating = pod.metadata.deletion_timestamp.is_some();
+        Self { namespace: pod.namespace().into(), labels: pod.metadata.labels.clone(), is_terminating }
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 struct Selection {
     namespaces: Vec<String>,
@@ -93,6 +100,18 @@ impl PodGroup {
                 && (own.namespaces.contains(&pod.namespace) || own.namespace_selector.as_ref().is_some_and(by_labels))
         };
         (self.counts_terminating || !pod.is_terminating) && self.selections.iter().all(matches)
+    }
+}
+
+impl Pod {
+    /// Whether where it may go, or would like to, depends on other pods.
+    pub fn has_rules_about_pods(&self) -> bool {
+        PodRules::of(self, true) != PodRules::default()
+    }
+
+    /// The keys of the domains in which it tolerates none of some other pods.
+    pub fn repelling_keys(&self) -> impl Iterator<Item = &str> {
+        self.spec.affinity.pod_anti_affinity.required.iter().map(|term| term.topology_key.as_str())
     }
 }
 

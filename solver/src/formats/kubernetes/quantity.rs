@@ -121,6 +121,10 @@ impl Resources {
         self.0.get(name).copied()
     }
 
+    pub(super) fn set(&mut self, name: &str, amount: Quantity) {
+        self.0.insert(name.into(), amount);
+    }
+
     /// The resources of which there is more than nothing.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.0.iter().filter(|(_, amount)| amount.milli > 0).map(|(name, _)| name.as_str())

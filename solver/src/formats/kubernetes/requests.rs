@@ -6,33 +6,20 @@ use super::hami::{self, ContainerGpus, ModelFilter};
 use super::objects::{Container, Pod, Requirements};
 use super::pools;
 use super::quantity::{Quantity, at_most};
-use super::{GANG, GANG_SIZE, GPU, MIG_PREFIX, mig_model};
-use crate::model;
+use super::{CLAIMED, DURATION, GPU, MIG_PREFIX, mig_model};
+use crate::formats::time::parse_duration_ms;
 use crate::model::limits::MAX_AMOUNTS;
 use crate::model::limits::{MAX_CPU_MILLI, MAX_GPUS_PER_JOB, MAX_MEMORY_MIB, MAX_TIME_MS};
 use crate::model::{GpuRequest, Job, Terms, WHOLE_GPU_MILLI};
+use crate::{InputError, model};
 
-/// Ours, and those of the coscheduling plugin, new and old.
-const GANG_LABELS: [&str; 3] = [GANG, "scheduling.x-k8s.io/pod-group", "pod-group.scheduling.sigs.k8s.io/name"];
-const GANG_SIZE_LABELS: [&str; 2] = [GANG_SIZE, "pod-group.scheduling.sigs.k8s.io/min-available"];
 /// Controllers that make a new pod when one is evicted.
 const REPLACING_OWNERS: [&str; 4] = ["ReplicaSet", "ReplicationController", "StatefulSet", "Job"];
-const UNMODELLED_ANNOTATIONS: [(&str, &str); 5] = [
+const UNMODELLED_ANNOTATIONS: [(&str, &str); 3] = [
     ("gpu-fraction", "KAI's GPU fractions"),
     ("gpu-memory", "KAI's GPU fractions"),
-    ("nvidia.com/use-gpuuuid", "HAMi's choice of GPUs by UUID"),
-    ("nvidia.com/nouse-gpuuuid", "HAMi's choice of GPUs by UUID"),
     ("nvidia.com/numa-bind", "HAMi's NUMA binding"),
 ];
-
-/// Pods that start together.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Gang {
-    /// The namespace, a slash, and the label's value.
-    pub name: String,
-    /// How many pods it needs, if the pod says.
-    pub size: Option<u32>,
-}
 
 /// The devices that a pod accepts.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -41,6 +28,8 @@ pub(super) enum Devices {
     Slices(String),
     /// Those of this resource.
     OtherMaker(&'static str),
+    /// Whichever its claims select.
+    Claimed,
 }
 
 impl Devices {
@@ -51,6 +40,7 @@ impl Devices {
             }
             Self::Slices(profile) => model == profile,
             Self::OtherMaker(resource) => pools::other_maker(model) == Some(resource),
+            Self::Claimed => true,
         }
     }
 
@@ -60,6 +50,7 @@ impl Devices {
             Self::Gpus(filter) => filter.admitted().unwrap_or(GPU),
             Self::Slices(profile) => profile,
             Self::OtherMaker(resource) => resource,
+            Self::Claimed => CLAIMED,
         }
     }
 }
@@ -108,9 +99,42 @@ impl Pod {
         job
     }
 
-    /// Whether a device of this model would serve it.
-    pub fn accepts_model(&self, model: &str) -> bool {
-        self.devices().accepts(model)
+    /// Whether its scheduler has tried it, and found no node.
+    pub fn is_unschedulable(&self) -> bool {
+        self.has_condition("PodScheduled", "Unschedulable")
+    }
+
+    /// Whether it is being evicted, or stopped for its node's sake.
+    pub fn is_disrupted(&self) -> bool {
+        self.status.conditions.iter().any(|own| own.kind == "DisruptionTarget" && own.status == "True")
+    }
+
+    fn has_condition(&self, kind: &str, reason: &str) -> bool {
+        self.status.conditions.iter().any(|own| own.kind == kind && own.reason == reason)
+    }
+
+    /// The run time that its annotation states, or why that cannot be read.
+    pub fn stated_duration_ms(&self) -> Option<Result<i64, InputError>> {
+        self.metadata.annotations.get(DURATION).map(|text| parse_duration_ms(text).map(|ms| ms.clamp(0, MAX_TIME_MS)))
+    }
+
+    pub fn time_limit_ms(&self) -> Option<i64> {
+        self.spec.active_deadline_seconds.map(|limit_s| limit_s.saturating_mul(1000).clamp(0, MAX_TIME_MS))
+    }
+
+    /// Whether a container asks for GPUs or their slices. Its claims may too.
+    pub fn requests_gpus(&self) -> bool {
+        self.device_request().is_some()
+    }
+
+    /// Whether a container names a part of a GPU and no count, which only HAMi's webhook would add.
+    pub fn lacks_gpu_count(&self) -> bool {
+        self.containers().any(ContainerGpus::lacks_count)
+    }
+
+    /// An init container's part would count on top of the others' for as long as the pod runs.
+    pub(super) fn initialises_on_gpus(&self) -> bool {
+        self.spec.init_containers.iter().any(|container| ContainerGpus::of(container).count > 0)
     }
 
     /// What each of `spec.containers` asks for.
@@ -124,34 +148,20 @@ impl Pod {
         gpus != GpuRequest::whole(gpus.count)
     }
 
-    /// Its gang, if a label names one.
-    pub fn gang(&self) -> Option<Gang> {
-        let (labels, annotations) = (&self.metadata.labels, &self.metadata.annotations);
-        let name = GANG_LABELS.iter().find_map(|key| labels.get(*key).filter(|name| !name.is_empty()))?;
-        let size = GANG_SIZE_LABELS.iter().find_map(|key| labels.get(*key).or(annotations.get(*key)));
-        let size = size.and_then(|size| size.parse().ok()).filter(|&size| size > 0);
-        Some(Gang { name: format!("{}/{name}", self.namespace()), size })
-    }
-
-    /// What it asks for that its job does not.
-    pub fn unmodelled(&self) -> Vec<String> {
-        let spec = &self.spec;
-        let claims_volume = spec.volumes.iter().any(|v| v.persistent_volume_claim.is_some() || v.ephemeral.is_some());
-
+    /// What it asks for that its job does not, whatever other objects say.
+    pub(super) fn unmodelled(&self) -> Vec<&'static str> {
         let asked: Vec<GpuRequest> = self.asking_containers().map(|gpus| GpuRequest { count: 1, ..gpus }).collect();
-        let features = [
-            (claims_volume, "persistent volumes"),
-            (asked.iter().any(|gpus| *gpus != asked[0]), "unequal parts of GPUs (each counts as the largest)"),
-        ];
-        let features = features.into_iter().filter(|(used, _)| *used).map(|(_, feature)| feature.to_owned());
-        self.unmodelled_holdings().into_iter().chain(features).collect()
+        let is_unequal = asked.iter().any(|gpus| *gpus != asked[0]);
+        self.unmodelled_holdings()
+            .into_iter()
+            .chain(is_unequal.then_some("unequal parts of GPUs (each counts as the largest)"))
+            .collect()
     }
 
     /// The part of that which it keeps from others while it runs.
-    pub(super) fn unmodelled_holdings(&self) -> BTreeSet<String> {
+    pub(super) fn unmodelled_holdings(&self) -> BTreeSet<&'static str> {
         let annotated = UNMODELLED_ANNOTATIONS.iter().filter(|(key, _)| self.metadata.annotations.contains_key(*key));
-        let claims = (!self.spec.resource_claims.is_empty()).then_some("DRA claims");
-        annotated.map(|(_, feature)| *feature).chain(claims).map(str::to_owned).collect()
+        annotated.map(|(_, feature)| *feature).collect()
     }
 
     /// The resource that its GPUs are of, and how many of that it asks for.
@@ -194,15 +204,17 @@ impl Pod {
     pub(super) fn is_replaceable(&self) -> bool {
         self.metadata.owner_references.iter().any(|owner| REPLACING_OWNERS.contains(&owner.kind.as_str()))
             && self.metadata.deletion_timestamp.is_none()
-            && self.gang().is_none()
+            && self.labelled_gang().is_none()
             && self.controllers_gang().is_none()
             && !self.asks_to_stay()
             && self.unmodelled().is_empty()
+            && self.spec.resource_claims.is_empty()
+            && self.volume_claims().is_empty()
             && self.spec.affinity.pod_affinity.required.is_empty()
             && self.spec.topology_spread_constraints.iter().all(|spread| spread.when_unsatisfiable == "ScheduleAnyway")
     }
 
-    pub(super) fn devices(&self) -> Devices {
+    fn devices(&self) -> Devices {
         let profile = self.resources().find_map(mig_model).filter(|_| self.whole_gpu_count() == 0);
         profile.map_or_else(
             || Devices::Gpus(ModelFilter::of(&self.metadata.annotations)),
@@ -215,7 +227,7 @@ impl Pod {
     }
 
     /// A DaemonSet's pod or a static one, which would only come back to the same node.
-    fn belongs_to_its_node(&self) -> bool {
+    pub fn belongs_to_its_node(&self) -> bool {
         self.metadata.annotations.contains_key("kubernetes.io/config.mirror")
             || self.metadata.owner_references.iter().any(|owner| matches!(owner.kind.as_str(), "DaemonSet" | "Node"))
     }
@@ -254,12 +266,17 @@ impl Pod {
     }
 
     /// Of all but its GPUs: the pod's own request if it has one, or else its containers', and then the overhead.
-    fn host_request(&self, resource: &str) -> Quantity {
+    pub(super) fn host_request(&self, resource: &str) -> Quantity {
         let statuses = || self.status.container_statuses.iter().chain(&self.status.init_container_statuses);
+        // The node will never grant such a resize.
+        let is_infeasible = self.status.resize == "Infeasible" || self.has_condition("PodResizePending", "Infeasible");
         let of_containers = self.peak(|container| {
             let status = statuses().find(|status| status.name == container.name);
-            let held = status.and_then(|status| status.allocated_resources.get(resource));
-            container.resources.request(resource).max(held).unwrap_or_default()
+            let held = status.and_then(|status| {
+                status.allocated_resources.get(resource).max(status.resources.requests.get(resource))
+            });
+            let asked = container.resources.request(resource).filter(|_| !(is_infeasible && held.is_some()));
+            asked.max(held).unwrap_or_default()
         });
         let own = &self.spec.resources;
         let own = own.requests.get(resource).or(own.limits.get(resource).filter(|_| of_containers.milli == 0));

@@ -6,6 +6,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
+use super::catalogue::Kind;
 use super::import::Import;
 use crate::formats::import::Take;
 use crate::formats::json::malformed;
@@ -16,6 +17,8 @@ use crate::{InputError, Result};
 
 /// The API server stores no object above 1.5 MiB, and indentation makes it a few times that.
 const MAX_OBJECT_BYTES: usize = 32 << 20;
+/// With more objects than this that cannot be read, the file is refused.
+const MAX_ODD_OBJECTS: usize = 1000;
 const CHUNK_BYTES: u64 = 1 << 20;
 /// No document of ours starts with any of these.
 const FIRST_KEYS: [&str; 4] = ["\"apiVersion\"", "\"kind\"", "\"items\"", "\"metadata\""];
@@ -27,13 +30,19 @@ pub(in crate::formats) fn is_json_of_objects(head: &str) -> bool {
 }
 
 #[derive(Deserialize)]
-struct Kind {
+struct Typed {
     kind: Option<String>,
 }
 
-#[derive(Deserialize)]
-struct Named {
-    metadata: super::Metadata,
+/// What can still be told of an object that cannot be read.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Outline {
+    name: String,
+    namespace: String,
+    node_name: String,
+    metadata: Option<Box<Outline>>,
+    spec: Option<Box<Outline>>,
 }
 
 impl Import {
@@ -69,7 +78,7 @@ impl Import {
                 // The API server's own lists name their kind once, before the items.
                 let listed = kind.strip_suffix("List").unwrap_or_default();
                 return input.for_each(b'[', b']', |input| {
-                    input.value(|item: Kind, raw, line| {
+                    input.value(|item: Typed, raw, line| {
                         self.add_object(item.kind.as_deref().unwrap_or(listed), raw, line, take)
                     })
                 });
@@ -92,33 +101,64 @@ impl Import {
         let refuse = |error| Err(InputError { line: Some(line), ..error });
         let nameless =
             || InputError::new("missing_value", format!("the {kind} has no name"), "give kubectl's output unchanged");
-        match (kind, take) {
-            ("Node", Take::Jobs) | ("Pod", Take::Nodes) => {}
-            ("Node", _) => match parse::<super::Node>(raw, line)? {
-                node if node.metadata.name.is_empty() => return refuse(nameless()),
-                node => self.add_node(&node),
-            },
-            ("Pod", _) => match parse::<super::Pod>(raw, line)? {
-                pod if pod.metadata.name.is_empty() => return refuse(nameless()),
-                pod => self.add_pod(&pod),
-            },
-            ("PodDisruptionBudget", _) => self.budgets.add(parse(raw, line)?),
-            ("PodGroup", _) => self.add_pod_group(parse(raw, line)?),
-            ("Namespace", _) => self.add_namespace(parse::<Named>(raw, line)?.metadata),
-            ("", _) => {
+        let added = match (kind, take, Kind::named(kind)) {
+            ("Node", Take::Jobs, _) | ("Pod", Take::Nodes, _) => Ok(()),
+            ("Node", ..) => parse::<super::Node>(raw, line)
+                .and_then(|node| (!node.metadata.name.is_empty()).then(|| self.add_node(&node)).ok_or_else(nameless)),
+            ("Pod", ..) => parse::<super::Pod>(raw, line)
+                .and_then(|pod| (!pod.metadata.name.is_empty()).then(|| self.add_pod(&pod)).ok_or_else(nameless)),
+            (.., Some(known)) => {
+                known.parse(raw).map(|entry| self.add_entry(entry)).map_err(|error| fault(&error, line))
+            }
+            ("", ..) => {
                 return refuse(InputError::new(
                     "missing_value",
                     "the object has no kind",
                     "give kubectl's output unchanged",
                 ));
             }
-            _ => self.notes.add("object", &format!("of kind {}, left out", quoted(kind)), &format!("line {line}")),
+            _ => {
+                self.notes.add("object", &format!("of kind {}, left out", quoted(kind)), &format!("line {line}"));
+                Ok(())
+            }
+        };
+        if let Err(error) = added {
+            self.add_odd(kind, raw, InputError { line: error.line.or(Some(line)), ..error })?;
         }
         match self.counts() {
             (nodes, _) if nodes > MAX_NODES => refuse(too_many("nodes", MAX_NODES)),
             (_, pods) if pods > MAX_JOBS => refuse(too_many("unfinished pods", MAX_JOBS)),
             _ => Ok(()),
         }
+    }
+
+    /// Warns of an object that cannot be read. Its node stays in the cluster, closed, since what is free there is unknown.
+    fn add_odd(&mut self, kind: &str, raw: &[u8], error: InputError) -> Result<(), InputError> {
+        let outline = serde_json::from_slice::<Outline>(raw).ok().filter(|_| self.odd_objects.len() < MAX_ODD_OBJECTS);
+        let Some((metadata, spec)) =
+            outline.and_then(|own| Some((own.metadata.filter(|own| !own.name.is_empty())?, own.spec)))
+        else {
+            return Err(error);
+        };
+        let node = if kind == "Node" {
+            metadata.name.clone()
+        } else {
+            spec.filter(|_| kind == "Pod").map(|own| own.node_name).unwrap_or_default()
+        };
+        let outcome =
+            if node.is_empty() { "is left out".into() } else { format!("{} takes no new pods", quoted(&node)) };
+        let key = format!("{}/{}", metadata.namespace, metadata.name);
+        self.odd_objects.push(format!(
+            "{kind} {} cannot be read, and {outcome} (line {}: {})",
+            quoted(key.trim_start_matches('/')),
+            error.line.unwrap_or(0),
+            error.cause
+        ));
+        if kind == "Node" {
+            self.add_nodes(vec![crate::model::Node::new(node.as_str(), 0, 0)]);
+        }
+        self.closed_nodes.insert(node);
+        Ok(())
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::hami::{self, Grant};
-use super::objects::{Node, Pod};
+use super::objects::Pod;
 use super::requests::Devices;
 use super::{GPU_INDICES, HAMI_ALLOCATED};
 use crate::formats::seats::Seats;
@@ -16,6 +16,8 @@ pub(super) struct Claim {
     grants: Vec<Grant>,
     /// Where a scheduler meant it to go.
     pub indices: Vec<u32>,
+    /// Its ResourceClaims have those very GPUs.
+    is_allocated: bool,
     /// The model of its pool, on a node that shares any, and whether the pool is shared.
     pub pool: Option<(String, bool)>,
 }
@@ -27,9 +29,20 @@ impl Claim {
         Self {
             devices: pod.accepted_devices(),
             pool: None,
+            is_allocated: false,
             grants: annotation(HAMI_ALLOCATED).and_then(|text| hami::grants(text)).unwrap_or_default(),
             indices: annotation(GPU_INDICES).and_then(indices).unwrap_or_default(),
         }
+    }
+
+    /// These GPUs, or with none whichever are free.
+    pub fn on(indices: Vec<u32>) -> Self {
+        Self { devices: Devices::Claimed, grants: Vec::new(), indices, is_allocated: true, pool: None }
+    }
+
+    /// It may hold any GPU that its claims select.
+    pub fn accept_any(&mut self) {
+        self.devices = Devices::Claimed;
     }
 
     fn accepts(&self, device: &model::Device) -> bool {
@@ -55,16 +68,6 @@ impl Claim {
     }
 }
 
-impl Node {
-    /// These pods as jobs that run here, in name order, and then the further parts of those that hold unequal ones.
-    pub fn seat<'a>(&self, pods: impl IntoIterator<Item = &'a Pod>) -> Vec<Job> {
-        let mut pods: Vec<(Job, Claim)> = pods.into_iter().map(|pod| (pod.to_job(), Claim::of(pod))).collect();
-        pods.sort_by(|a, b| a.0.name.cmp(&b.0.name));
-        let seated = seat(&self.to_model(), pods.iter_mut().map(|(job, claim)| (job, &*claim)).collect());
-        pods.into_iter().map(|(job, _)| job).chain(seated.further_parts).collect()
-    }
-}
-
 #[derive(Default)]
 pub(super) struct Seated {
     /// A job holds the same of each of its GPUs, so a pod that does not is several jobs.
@@ -77,7 +80,7 @@ pub(super) struct Seated {
 
 /// Makes each job run on the node: first where HAMi put it, then where it was meant to go, then wherever is free.
 pub(super) fn seat(node: &model::Node, mut pods: Vec<(&mut Job, &Claim)>) -> Seated {
-    pods.sort_by(|a, b| a.0.name.cmp(&b.0.name));
+    pods.sort_by(|a, b| (!a.1.is_allocated, &a.0.name).cmp(&(!b.1.is_allocated, &b.0.name)));
     let (mut seats, mut seated) = (Seats::new(node), Seated::default());
     pods.retain_mut(|(job, claim)| {
         let Some(groups) = claim.granted(node) else { return true };
@@ -86,7 +89,9 @@ pub(super) fn seat(node: &model::Node, mut pods: Vec<(&mut Job, &Claim)>) -> Sea
         for (position, (part, indices)) in groups.into_iter().enumerate() {
             if position > 0 {
                 let name = format!("{}#{}", job.name, position + 1);
-                seated.further_parts.push(Job::new(name, 0, 0));
+                let mut part = Job::new(name, 0, 0);
+                part.terms_mut().team.clone_from(&job.terms().team);
+                seated.further_parts.push(part);
             }
             let row = seated.further_parts.last_mut().filter(|_| position > 0).unwrap_or(job);
             row.gpus = GpuRequest { count: indices.len() as u32, ..part };

@@ -143,7 +143,8 @@ fn hami_grants_are_counted_on_their_own_gpus() {
     let mut pod = asking("p", json!({"nvidia.com/gpu": 2, "nvidia.com/gpumem": 3000}));
     let grants = "GPU-1,NVIDIA,3000,10:;,,0,0:;GPU-1,NVIDIA,1000,0:GPU-0,NVIDIA,16000,0:;";
     pod.metadata.annotations.insert(HAMI_ALLOCATED.into(), grants.into());
-    let jobs = hami_node("n").seat([&pod]);
+    let (problem, _) = import(&[hami_node("n")], &[bound(pod, "n")]);
+    let jobs = problem.jobs();
     let held: Vec<_> = jobs.iter().map(|job| (job.name.as_str(), job.gpus, indices(job))).collect();
     let part = GpuRequest { count: 1, share_milli: 100, memory_mib: Some(4000) };
     assert_eq!(held, [("ml/p", part, &[1][..]), ("ml/p#2", GpuRequest::whole(1), &[0])]);
@@ -154,7 +155,7 @@ fn the_older_hami_inventory_is_read() {
     let mut node = gpu_node("n", 20);
     let rows = "GPU-a,10,32768,100,NVIDIA-Tesla V100,0,true:GPU-b,10,32768,100,NVIDIA-Tesla V100,0,false:";
     node.metadata.annotations.insert(HAMI_INVENTORY.into(), rows.into());
-    let devices = node.to_model().devices;
+    let devices = node.hami_cards().unwrap();
     assert_eq!(
         devices.iter().map(|gpu| (gpu.memory_mib, gpu.cordoned)).collect::<Vec<_>>(),
         [(Some(32768), false), (Some(32768), true)]
@@ -204,9 +205,6 @@ fn a_reason_names_the_taint_affinity_gate_or_gang() {
     for (answer, expected) in answers(&nodes, &pods).iter().zip(expected) {
         assert!(answer.contains(expected), "{answer}");
     }
-    assert_eq!(pods[0].refusal(&nodes[1]), None);
-    assert_eq!(pods[1].refusal(&nodes[1]).unwrap(), "the node has the taint team=vision:NoSchedule");
-    assert_eq!(pods[2].refusal(&nodes[1]).unwrap(), "the node does not meet the affinity zone In [b]");
 }
 
 #[test]
@@ -224,9 +222,11 @@ fn what_is_not_modelled_is_named() {
         "topologySpreadConstraints": [{"whenUnsatisfiable": "DoNotSchedule"}],
         "volumes": [{"persistentVolumeClaim": {"claimName": "data"}}],
     });
-    let expected = ["DRA claims", "persistent volumes"];
-    assert_eq!(pod("p", spec.clone()).unmodelled(), expected);
-    assert_eq!(import(&[], &[pod("p", spec)]).1.len(), expected.len());
+    let (_, warnings) = import(&[], &[pod("p", spec)]);
+    assert!(
+        warnings.len() == 2 && warnings[0].contains("DRA claims") && warnings[1].contains("persistent volumes"),
+        "{warnings:?}"
+    );
 }
 
 #[test]
@@ -236,4 +236,36 @@ fn environment_values_are_not_kept() {
         "spec": {"containers": [{"env": [{"name": "PASSWORD", "value": "hunter2"}]}]}}"#;
     let shown = format!("{:?}", serde_json::from_str::<Pod>(text).unwrap());
     assert!(shown.contains("bind-phase") && !shown.contains("hunter2"));
+}
+
+#[test]
+fn a_percentage_of_zero_is_all_of_the_memory() {
+    let pod = asking("p", json!({"nvidia.com/gpu": 1, "nvidia.com/gpumem-percentage": 0}));
+    assert_eq!(pod.container_gpus().into_iter().next().unwrap().memory_on(16_000), 16_000);
+}
+
+#[test]
+fn an_infeasible_resize_is_left_out() {
+    let cpu_milli = |reason: &str| {
+        let mut pod = pod("p", json!({"containers": [{"name": "main", "resources": {"requests": {"cpu": "99"}}}]}));
+        let status = json!({
+            "containerStatuses": [{"name": "main", "allocatedResources": {"cpu": "2"}}],
+            "conditions": [{"type": "PodResizePending", "status": "True", "reason": reason}],
+        });
+        pod.status = serde_json::from_value(status).unwrap();
+        pod.to_job().cpu_milli
+    };
+    assert_eq!(["Infeasible", "Deferred"].map(cpu_milli), [2000, 99_000]);
+}
+
+#[test]
+fn a_history_of_version_1_opens_whole_and_a_later_one_is_refused() {
+    let (stored, mut history) = (include_str!("../../../fixtures/kubernetes-history-v1.json"), History::new(10));
+    history.restore(stored.as_bytes()).unwrap();
+    assert_eq!(
+        serde_json::from_slice::<Value>(&history.to_json()).unwrap(),
+        serde_json::from_str::<Value>(stored).unwrap()
+    );
+    assert!(history.restore(br#"{"version": 2}"#).unwrap_err().to_string().contains("version 2"));
+    assert!(history.restore(&stored.as_bytes()[..99]).is_err());
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::constraints::{NodeAffinity, NodeSelector, Taint, Toleration};
-use super::hami::Card;
+use super::hami::{Card, UuidFilter};
 use super::objects::Pod;
 use super::pod_rules::{FULL_WEIGHT, Scope};
 use super::pools::Pool;
@@ -18,6 +18,8 @@ pub(super) struct Host {
     pub taints: Vec<Taint>,
     pub inventory: Option<Vec<Card>>,
     pub pools: Vec<Pool>,
+    /// A cordon is all that closes it.
+    pub is_only_cordoned: bool,
 }
 
 /// The nodes, once all are in.
@@ -30,7 +32,7 @@ pub(super) struct Site<'a> {
 }
 
 /// The pods of one controller share it.
-#[derive(Debug, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(super) struct Wishes {
     pub selector: Labels,
     affinity: NodeAffinity,
@@ -39,6 +41,24 @@ pub(super) struct Wishes {
     /// The resource that its GPUs are of, and those of them that it accepts.
     pub devices: Option<(String, Devices)>,
     pub needs_hami: bool,
+    pub pick: Pick,
+    /// The nodes that each of its volumes can be reached from, and what keeps one from being used at all.
+    pub volumes: Vec<NodeSelector>,
+    pub missing_volume: Option<String>,
+    /// The node that its scheduler is clearing for it.
+    pub nominated: String,
+    /// Only swarmfit's own binding needs this.
+    pub avoids_hami: bool,
+    /// The nodes that pass kube-scheduler's own rules, and a name for them.
+    pub among: Option<(String, Arc<BTreeSet<String>>)>,
+}
+
+/// What a pod picks single GPUs by.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub(super) struct Pick {
+    pub uuids: UuidFilter,
+    /// A GPU must meet all the CEL expressions of one of these.
+    pub selections: Vec<Vec<String>>,
 }
 
 impl Host {
@@ -66,6 +86,12 @@ impl Wishes {
             gates: pod.spec.scheduling_gates.iter().map(|gate| gate.name.clone()).collect(),
             devices: pod.device_request().map(|(resource, _)| (resource.into(), pod.accepted_devices())),
             needs_hami: pod.needs_hami(),
+            pick: Pick { uuids: UuidFilter::of(&pod.metadata.annotations), selections: Vec::new() },
+            volumes: Vec::new(),
+            missing_volume: None,
+            nominated: if pod.is_waiting() { pod.status.nominated_node_name.clone() } else { String::new() },
+            avoids_hami: false,
+            among: None,
         }
     }
 
@@ -76,6 +102,11 @@ impl Wishes {
 
     fn tolerates(&self, host: &Host) -> bool {
         !host.taints.iter().any(|taint| taint.bars(&self.tolerations))
+    }
+
+    /// Whether it would go to this node although that is cordoned.
+    pub fn ignores_cordon_of(&self, node: &model::Node) -> bool {
+        !Taint::cordon().bars(&self.tolerations) && self.selects(node)
     }
 
     pub fn allows(&self, node: &model::Node, host: &Host) -> bool {
@@ -118,8 +149,48 @@ impl Wishes {
                 requirement("hami", ("hami-device-plugin", "present"), "has HAMi's device plugin to share them".into());
             rules.requirements.extend(derived.require(own, true, |node| hosts[node].inventory.is_some()));
         }
+        for selector in &self.volumes {
+            let own = requirement(
+                "volume",
+                (&format!("volume({selector})"), "reachable"),
+                format!("can reach its volume, {selector}"),
+            );
+            rules
+                .requirements
+                .extend(derived.require(own, false, |node| selector.matches(&nodes[node].name, &nodes[node].labels)));
+        }
+        if self.avoids_hami {
+            let own = requirement(
+                "hami",
+                ("hami-device-plugin", "absent"),
+                "does without HAMi, under which an init container gets none".into(),
+            );
+            rules.requirements.extend(derived.require(own, true, |node| hosts[node].inventory.is_none()));
+        }
+        if let Some((name, among)) = &self.among {
+            let own = requirement(
+                "scheduler",
+                (&format!("offered({name})"), "passes"),
+                "passes kube-scheduler's own rules".into(),
+            );
+            rules.requirements.extend(derived.require(own, true, |node| among.contains(&nodes[node].name)));
+        }
+        if !self.nominated.is_empty() {
+            let own = requirement("nominated", (&format!("nominated({})", self.nominated), "met"), String::new());
+            rules.preferences.extend(
+                derived
+                    .require(own, false, |node| nodes[node].name == self.nominated)
+                    .map(|met| prefer(FULL_WEIGHT, met)),
+            );
+        }
         let gated = || format!("it waits for the scheduling gate {} to be lifted", self.gates.join(" and "));
-        rules.hold = (!self.gates.is_empty()).then(|| Hold { rule: "gate", message: gated() });
+        let unmounted = |claim: &String| Hold {
+            rule: "volume",
+            message: format!("its PersistentVolumeClaim {claim} does not exist"),
+        };
+        rules.hold = (!self.gates.is_empty())
+            .then(|| Hold { rule: "gate", message: gated() })
+            .or(self.missing_volume.as_ref().map(unmounted));
         rules
     }
 

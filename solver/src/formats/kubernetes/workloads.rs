@@ -1,9 +1,13 @@
 //! The pods that run as one, by the labels of the controllers and schedulers that make them.
 
-use serde::Deserialize;
+use serde_json::Value;
 
 use super::objects::{Metadata, Pod};
-use super::requests::Gang;
+use super::{GANG, GANG_SIZE};
+
+/// Ours, and those of the coscheduling plugin, new and old.
+const GANG_LABELS: [&str; 3] = [GANG, "scheduling.x-k8s.io/pod-group", "pod-group.scheduling.sigs.k8s.io/name"];
+const GANG_SIZE_LABELS: [&str; 2] = [GANG_SIZE, "pod-group.scheduling.sigs.k8s.io/min-available"];
 
 /// What names a PodGroup: Volcano's annotations, KAI's, and the label of scheduler-plugins.
 const POD_GROUP_KEYS: [&str; 4] = [
@@ -27,18 +31,69 @@ const JOB_LABELS: [(&str, &str); 3] = [
 const KUBEFLOW_KINDS: [&str; 6] = ["PyTorchJob", "TFJob", "MPIJob", "XGBoostJob", "PaddleJob", "JAXJob"];
 const COMPLETION_INDEX: &str = "batch.kubernetes.io/job-completion-index";
 
-/// A PodGroup of any of the schedulers that have one.
-#[derive(Debug, Default, Deserialize)]
-#[serde(default)]
-pub(super) struct PodGroup {
-    pub metadata: Metadata,
-    pub spec: PodGroupSpec,
+/// Pods that start together.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Gang {
+    /// It begins with its namespace and a slash.
+    pub name: String,
+    /// How many pods it needs, if that is known.
+    pub size: Option<u32>,
+    /// A label of ours or of the coscheduling plugin names it.
+    pub is_labelled: bool,
+    /// The one that states its size.
+    pub(super) object: Option<ObjectKey>,
 }
 
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(super) struct PodGroupSpec {
-    pub min_member: u32,
+/// An object's [family](family_of), and its namespace and name.
+pub(super) type ObjectKey = (&'static str, String);
+
+/// What the kinds of object that describe gangs in one way have in common.
+pub(super) fn family_of(kind: &str) -> Option<&'static str> {
+    match kind {
+        "PodGroup" => Some("podgroup"),
+        "JobSet" => Some("jobset"),
+        "LeaderWorkerSet" => Some("lws"),
+        "RayCluster" => Some("ray"),
+        _ => KUBEFLOW_KINDS.contains(&kind).then_some("kubeflow"),
+    }
+}
+
+/// How many pods an object's gang needs. Zero if some are made only after others have started.
+pub(super) fn size_of(family: &str, metadata: &Metadata, spec: &Value) -> u32 {
+    let (count, list) = (
+        |value: &Value, default: u64| value.as_u64().unwrap_or(default).min(u32::MAX.into()),
+        |key: &str| spec[key].as_array().into_iter().flatten(),
+    );
+    let sum = |counts: &mut dyn Iterator<Item = u64>| counts.fold(0, u64::saturating_add);
+    let is_staged = metadata.annotations.keys().any(|key| key.ends_with("/exclusive-topology"))
+        || spec["startupPolicy"] == "LeaderReady"
+        || spec["startupPolicy"]["startupPolicyOrder"] == "InOrder"
+        || list("replicatedJobs").any(|job| job["dependsOn"].get(0).is_some());
+    let size = match family {
+        _ if is_staged => 0,
+        "jobset" => sum(&mut list("replicatedJobs").map(|job| {
+            let own = &job["template"]["spec"];
+            count(&job["replicas"], 1) * count(&own["parallelism"], 1).min(count(&own["completions"], u64::MAX))
+        })),
+        "lws" => count(&spec["leaderWorkerTemplate"]["size"], 1),
+        "ray" => {
+            let least = if spec["enableInTreeAutoscaling"] == true { "minReplicas" } else { "replicas" };
+            let groups = list("workerGroupSpecs").filter(|group| group["suspend"] != true);
+            sum(&mut groups.map(|group| count(&group[least], 0) * count(&group["numOfHosts"], 1)).chain([1]))
+        }
+        "kubeflow" => {
+            let lists = spec.as_object().into_iter().flatten().filter(|member| member.0.ends_with("ReplicaSpecs"));
+            let roles = lists.filter_map(|member| member.1.as_object()).flatten();
+            let is_late = |role: &str| role == "Launcher" && spec["launcherCreationPolicy"] == "WaitForWorkersReady";
+            let all = sum(&mut roles.filter(|role| !is_late(role.0)).map(|role| count(&role.1["replicas"], 1)));
+            count(
+                &spec["runPolicy"]["schedulingPolicy"]["minAvailable"],
+                count(&spec["elasticPolicy"]["minReplicas"], all),
+            )
+        }
+        _ => count(&spec["minMember"], 0),
+    };
+    size.try_into().unwrap_or(u32::MAX)
 }
 
 impl Pod {
@@ -48,25 +103,44 @@ impl Pod {
         value.map(String::as_str).filter(|value| !value.is_empty())
     }
 
+    /// The gang that a label of ours, a scheduler or its controller puts it in.
+    pub fn gang(&self) -> Option<Gang> {
+        let of_pod_group = || {
+            let name = self.pod_group()?;
+            Some(Gang { object: Some(("podgroup", name.clone())), name, size: None, is_labelled: false })
+        };
+        self.labelled_gang().or_else(of_pod_group).or_else(|| self.controllers_gang())
+    }
+
     /// The PodGroup that it names, with its namespace.
-    pub(super) fn pod_group(&self) -> Option<String> {
+    fn pod_group(&self) -> Option<String> {
         POD_GROUP_KEYS.iter().find_map(|key| self.mark(key)).map(|name| format!("{}/{name}", self.namespace()))
     }
 
-    /// The gang that a label of ours, a scheduler or its controller puts it in.
-    pub(super) fn any_gang(&self) -> Option<Gang> {
-        self.gang().or_else(|| Some(Gang { name: self.pod_group()?, size: None })).or_else(|| self.controllers_gang())
+    pub(super) fn labelled_gang(&self) -> Option<Gang> {
+        let name = GANG_LABELS.iter().find_map(|key| self.metadata.labels.get(*key).filter(|name| !name.is_empty()))?;
+        let (name, size) =
+            (format!("{}/{name}", self.namespace()), GANG_SIZE_LABELS.iter().find_map(|key| self.mark(key)));
+        let object = self.pod_group().filter(|group| *group == name).map(|key| ("podgroup", key));
+        Some(Gang {
+            name,
+            size: size.and_then(|size| size.parse().ok()).filter(|&size| size > 0),
+            is_labelled: true,
+            object,
+        })
     }
 
     pub(super) fn controllers_gang(&self) -> Option<Gang> {
-        let gang = |kind: &str, name: &str, size: Option<&str>| Gang {
-            name: format!("{}/{kind}/{name}", self.namespace()),
+        let gang = |family: &'static str, name: &str, size: Option<&str>| Gang {
+            name: format!("{}/{family}/{name}", self.namespace()),
             size: size.and_then(|size| size.parse().ok()).filter(|&size| size > 0),
+            is_labelled: false,
+            object: (!["kueue", "job"].contains(&family)).then(|| (family, format!("{}/{name}", self.namespace()))),
         };
         let of_kueue = || Some(gang("kueue", self.mark(KUEUE_GROUP)?, self.mark(KUEUE_SIZE)));
         let of_leader = || {
-            let name = format!("{}-{}", self.mark(LEADER_WORKER_SET)?, self.mark(LEADER_WORKER_GROUP).unwrap_or("0"));
-            Some(gang("lws", &name, self.mark(LEADER_WORKER_SIZE)))
+            let set = gang("lws", self.mark(LEADER_WORKER_SET)?, self.mark(LEADER_WORKER_SIZE));
+            Some(Gang { name: format!("{}-{}", set.name, self.mark(LEADER_WORKER_GROUP).unwrap_or("0")), ..set })
         };
         let of_label = || JOB_LABELS.iter().find_map(|(key, kind)| Some(gang(kind, self.mark(key)?, None)));
         let of_owner = || {

@@ -1,5 +1,7 @@
 //! One job of the queue, as Slurm states it.
 
+use std::collections::BTreeSet;
+
 use super::gres::{self, Resources};
 use super::hostlist;
 use super::limits::Limits;
@@ -11,6 +13,7 @@ use crate::model;
 use crate::model::limits::MAX_RESOURCE_AMOUNT;
 use crate::model::limits::{MAX_CPU_MILLI, MAX_GPUS_PER_JOB, MAX_MEMORY_MIB, MAX_NODES};
 
+const MAX_NODE_COUNTS: usize = 1024;
 const RUNNING: [&str; 4] = ["RUNNING", "R", "CONFIGURING", "CF"];
 const WAITING: [&str; 10] =
     ["PENDING", "PD", "REQUEUED", "RQ", "REQUEUE_HOLD", "RH", "RESV_DEL_HOLD", "RD", "SPECIAL_EXIT", "SE"];
@@ -59,15 +62,21 @@ pub(super) struct Request {
     pub nodes: u32,
     /// Whether Slurm may spread it over more nodes.
     pub is_flexible: bool,
+    /// The counts of nodes that it accepts, ascending, if it lists them.
+    pub node_counts: Vec<u32>,
     pub cpus: u32,
     pub least_cpus_per_node: u32,
     pub memory: Memory,
     pub gpus: u32,
     pub shards: u32,
+    /// Its shards are percentages of MPS.
+    pub is_mps: bool,
     pub models: Vec<String>,
     /// Other generic resources: on each node, and over all.
     others: [model::Resources; 2],
     pub is_exclusive: bool,
+    /// What `squeue` says, where nothing else tells whether it is.
+    pub oversubscribe_cell: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -138,6 +147,7 @@ impl Id {
 impl Entry {
     /// `None` for a step, and for a job that neither waits nor runs. What one that is ending holds, its nodes tell.
     pub fn read(record: &Record<'_>, notes: &mut Notes) -> Result<Option<Self>> {
+        record.check()?;
         if record.text("JobId").is_some_and(|id| id.contains('.') && !id.contains("...")) {
             return Ok(None);
         }
@@ -185,11 +195,18 @@ fn holdings(record: &Record<'_>) -> Result<Vec<Holding>> {
         let unreadable = || record.unreadable(key, value);
         match (key, groups.last_mut()) {
             ("Nodes", _) => groups.push((value, Exact::default())),
+            // Slurm cuts a long list short.
+            ("CPU_IDs", Some((_, exact))) if value.contains("..") => exact.threads = 0,
             ("CPU_IDs", Some((_, exact))) => exact.threads = hostlist::count(value).ok_or_else(unreadable)?,
             ("Mem", Some((_, exact))) => exact.memory_mib = gres::mib(value).ok_or_else(unreadable)?,
-            ("GRES", Some((_, exact))) => exact.resources = Resources::parse(value).ok_or_else(unreadable)?,
+            ("GRES" | "GRES_IDX", Some((_, exact))) => {
+                exact.resources = Resources::parse(value).ok_or_else(unreadable)?
+            }
             _ => {}
         }
+    }
+    if groups.iter().any(|group| group.1.threads == 0) {
+        groups.iter_mut().for_each(|group| group.1.threads = 1);
     }
     let mut all = Vec::new();
     for (nodes, exact) in groups {
@@ -210,11 +227,12 @@ impl Request {
         let list = |key| record.parse(key, Resources::parse).map(Option::unwrap_or_default);
         let order = if is_running { ["AllocTRES", "TRES", "ReqTRES"] } else { ["ReqTRES", "TRES", "AllocTRES"] };
         let tres = list(order.into_iter().find(|key| record.text(key).is_some()).unwrap_or(order[0]))?;
-        let (per_node, per_job, per_task) = (list("TresPerNode")?, list("TresPerJob")?, list("TresPerTask")?);
+        let (per_node, per_job, per_task) =
+            (list(if record.has("Gres") { "Gres" } else { "TresPerNode" })?, list("TresPerJob")?, list("TresPerTask")?);
         if tres.0.is_empty() && !record.has("NumCPUs") {
             record.required("NumCPUs", Some)?;
         }
-        let least = |key| record.parse(key, |text| gres::count(text.split('-').next()?));
+        let least = |key| record.parse(key, |text| gres::count(text.split(['-', ',']).next()?));
         let nodes = least("NumNodes")?.or(tres.total("node")).unwrap_or(1).clamp(1, MAX_NODES as u32);
         let tasks = record.text("NumTasks").and_then(gres::count).unwrap_or(nodes);
         let total = |resource| {
@@ -243,7 +261,10 @@ impl Request {
 
         let cpus = least("NumCPUs")?.max(tres.total("cpu")).max(for_gpus("CpusPerTres")?).unwrap_or(0);
         let range = record.text("NumNodes").and_then(|text| text.split_once('-'));
-        let has_fixed_nodes = range.is_some_and(|(least, most)| least == most) || !per_node.0.is_empty();
+        let listed = record.text("NumNodes").filter(|text| text.contains([',', ':'])).and_then(hostlist::numbers);
+        let node_counts = Vec::from_iter(BTreeSet::from_iter(listed.into_iter().flatten().take(MAX_NODE_COUNTS)));
+        let has_fixed_nodes =
+            range.is_some_and(|(least, most)| least == most) || !per_node.0.is_empty() && node_counts.is_empty();
         let exclusive = record.text("Exclusive").map(|scope| scope == "NODE");
         let mut in_all = tres.others();
         let of_tasks = per_task.others().into_iter().map(|(name, each)| (name, each.saturating_mul(tasks.into())));
@@ -252,6 +273,9 @@ impl Request {
             others: [per_node.others(), in_all],
             nodes,
             is_flexible: !has_fixed_nodes,
+            node_counts,
+            is_mps: items().any(|item| item.is_mps),
+            oversubscribe_cell: record.text("OverSubscribeCell").filter(|_| exclusive.is_none()).map(str::to_owned),
             cpus: cpus.min(MAX_CPU_MILLI / 1000),
             least_cpus_per_node: least("MinCPUsNode")?.unwrap_or(0).min(MAX_CPU_MILLI / 1000),
             memory: memory(record, &tres, for_gpus("MemPerTres")?)?,

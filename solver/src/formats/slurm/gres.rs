@@ -22,6 +22,10 @@ pub(super) struct Item {
     pub units: u64,
     /// The GPUs that it is on, if it says.
     pub indices: Option<Vec<u32>>,
+    /// Shards that are percentages of MPS.
+    pub is_mps: bool,
+    /// The shards of each GPU, if it says.
+    pub shards_by_gpu: Vec<u32>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -96,7 +100,10 @@ impl Item {
         let (text, stated) = text.split_once('=').map_or((text, None), |(text, amount)| (text, Some(amount)));
         let mut words: Vec<&str> = text.split(':').filter(|word| *word != "no_consume").collect();
         let ends_in_amount = words.len() > 1 && words.last().is_some_and(|word| scaled(word, 1.0).is_some());
-        let stated = stated.or_else(|| words.pop_if(|_| ends_in_amount)).unwrap_or("1");
+        // Older versions write `gpu(CNT:2)`, or only `gpu(IDX:0-1)`.
+        let indexed = detail.starts_with("IDX:").then(|| indices(detail).map_or(0, |all| all.len()).to_string());
+        let stated = stated.or_else(|| words.pop_if(|_| ends_in_amount)).or(detail.strip_prefix("CNT:"));
+        let stated = stated.or(indexed.as_deref()).unwrap_or("1");
         // MPS percentages divide a GPU as shards do.
         let name = words.first().map(|&name| if name == "mps" { "shard" } else { name })?;
         let amount = if name == "mem" { scaled(stated, MIB)? / MIB } else { scaled(stated, 1.0)? };
@@ -110,6 +117,12 @@ impl Item {
                 (amount.ceil() as u64).min(MAX_RESOURCE_AMOUNT)
             },
             indices: indices(detail),
+            is_mps: words[0] == "mps",
+            shards_by_gpu: detail
+                .split(',')
+                .filter_map(|gpu| Some(gpu.split_once('/')?.1.parse().unwrap_or(0)))
+                .filter(|_| !detail.starts_with("IDX:"))
+                .collect(),
         })
     }
 }

@@ -1,5 +1,7 @@
 //! A node, from `scontrol show node`.
 
+use std::collections::BTreeMap;
+
 use super::gres::{self, Resources};
 use super::partition_label;
 use super::records::Record;
@@ -33,8 +35,10 @@ pub(super) struct Host {
     pub partitions: Option<Vec<String>>,
     pub features: Vec<String>,
     pub is_reserved: bool,
-    /// Zero if its GPUs are not shared.
+    /// Of the GPU that has the fewest. Zero if none is shared.
     pub shards_per_gpu: u32,
+    /// Those are percentages of MPS.
+    pub has_mps: bool,
     pub used: Option<Used>,
 }
 
@@ -42,7 +46,7 @@ pub(super) struct Host {
 #[derive(Debug)]
 pub(super) struct Used {
     pub cpu_milli: u32,
-    pub memory_mib: u32,
+    pub memory_mib: Option<u32>,
     /// Of GPUs and shards. Only `scontrol -d` gives their indices.
     pub resources: Resources,
 }
@@ -72,22 +76,62 @@ pub(super) fn read(record: &Record<'_>, notes: &mut Notes) -> Result<(Node, Host
     if !node.devices.is_empty() && !tracks_gpus {
         notes.add("node", "whose GPUs in use are known only from the jobs listed, without `scontrol -d`", name);
     }
+    follow_indices(&mut node.devices, &in_use);
+    let (shards_per_gpu, has_mps) = mark_shared(&mut node.devices, &resources, &in_use);
     let used = Used {
         cpu_milli: number("CPUAlloc")?.unwrap_or(0).saturating_mul(1000),
-        memory_mib: number("AllocMem")?.unwrap_or(0),
+        memory_mib: number("AllocMem")?,
         resources: in_use,
     };
     let host = Host {
         partitions: Some(partitions),
         features,
         is_reserved: is(&RESERVED_STATES) || state.contains('$'),
-        shards_per_gpu: resources.total("shard").unwrap_or(0).checked_div(node.devices.len() as u32).unwrap_or(0),
+        shards_per_gpu,
+        has_mps,
         used: Some(used),
     };
     Ok((node, host))
 }
 
-/// Slurm numbers a node's GPUs in the order of their types.
+/// The variant of a GPU that is shared in this way.
+pub(super) fn shared_variant(is_mps: bool) -> u32 {
+    1 + u32::from(is_mps)
+}
+
+/// Shards may be on some GPUs only, which their types or their use tell. Gives the fewest on one, and if they are MPS.
+fn mark_shared(devices: &mut [Device], has: &Resources, in_use: &Resources) -> (u32, bool) {
+    let told = in_use.named("shard").map(|item| &item.shards_by_gpu).filter(|each| each.len() == devices.len());
+    let mut counts =
+        told.fold(vec![0; devices.len()], |most, each| most.iter().zip(each).map(|(a, b)| *a.max(b)).collect());
+    if counts.iter().all(|&count| count == 0) {
+        for item in has.named("shard") {
+            let of_type =
+                Vec::from_iter((0..devices.len()).filter(|&at| item.model.as_ref() == Some(&devices[at].model)));
+            let gpus = if of_type.is_empty() { (0..devices.len()).collect() } else { of_type };
+            gpus.iter().for_each(|&at| counts[at] = item.amount / gpus.len() as u32);
+        }
+    }
+    let is_mps = has.named("shard").any(|item| item.is_mps);
+    devices.iter_mut().zip(&counts).filter(|own| *own.1 > 0).for_each(|own| own.0.variant = shared_variant(is_mps));
+    (counts.into_iter().filter(|&count| count > 0).min().unwrap_or(0), is_mps)
+}
+
+/// Two types' indices can be interleaved. The GPUs in use show that, and the others keep their order.
+fn follow_indices(devices: &mut Vec<Device>, in_use: &Resources) {
+    let (mut rest, mut known) = (std::mem::take(devices), BTreeMap::new());
+    let count = rest.len() as u32;
+    for item in in_use.named("gpu") {
+        for &index in item.indices.iter().flatten().filter(|&&index| index < count) {
+            let at = rest.iter().position(|device| item.model.as_ref() == Some(&device.model));
+            known.extend(at.filter(|_| !known.contains_key(&index)).map(|at| (index, rest.remove(at))));
+        }
+    }
+    let mut rest = rest.into_iter();
+    devices.extend((0..count).filter_map(|index| known.remove(&index).or_else(|| rest.next())));
+}
+
+/// In the order of their types.
 fn devices(record: &Record<'_>, resources: &Resources) -> Result<Vec<Device>> {
     let of_type = |item: &gres::Item| {
         std::iter::repeat_n(Device::new(item.model.as_deref().unwrap_or(UNNAMED_MODEL)), item.amount as usize)

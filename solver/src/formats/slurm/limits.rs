@@ -22,7 +22,7 @@ const UNLISTED: &str = "unlisted";
 pub(super) struct Limits {
     partitions: Vec<String>,
     features: Option<String>,
-    reservation: Option<String>,
+    reservations: Vec<String>,
     /// Each list as written, and how many nodes it names.
     pub required: Option<(String, usize)>,
     excluded: Option<(String, usize)>,
@@ -120,7 +120,7 @@ impl Limits {
         Ok(Self {
             partitions: record.list("Partition"),
             features: record.text("Features").map(str::to_owned),
-            reservation: record.text("Reservation").map(str::to_owned),
+            reservations: record.list("Reservation"),
             required: nodes("ReqNodeList")?,
             excluded: nodes("ExcNodeList")?,
         })
@@ -190,16 +190,16 @@ impl Limits {
         let Barriers { reservations, now_ms, .. } = site.barriers;
         let holds = |reservation: &Reservation, node: usize| reservation.nodes.contains(&site.nodes[node].name);
         let is_own = |reservation: &&Reservation| {
-            self.reservation.as_ref().is_some_and(|own| *own == reservation.name || reservation.name == UNLISTED)
+            self.reservations.iter().any(|own| *own == reservation.name || reservation.name == UNLISTED)
         };
-        match reservations.iter().find(is_own).filter(|own| !own.is_flexible && !own.nodes.is_empty()) {
-            Some(own @ Reservation { name, is_active: true, .. }) => {
-                let inside = requirement(
-                    RULE,
-                    (&format!("reservation({name})"), "inside"),
-                    format!("is in its reservation {name}"),
-                );
-                Ok(derived.require(inside, false, |node| holds(own, node)))
+        let own = Vec::from_iter(reservations.iter().filter(is_own));
+        let active = Vec::from_iter(own.iter().filter(|own| own.is_active));
+        match own.first().filter(|_| own.iter().all(|own| !own.is_flexible && !own.nodes.is_empty())) {
+            Some(_) if !active.is_empty() => {
+                let names = Vec::from_iter(active.iter().map(|own| own.name.as_str()));
+                let words = format!("is in its reservation {}", names.join(" or "));
+                let inside = requirement(RULE, (&format!("reservation({})", names.join(",")), "inside"), words);
+                Ok(derived.require(inside, false, |node| active.iter().any(|own| holds(own, node))))
             }
             Some(own) => Err(Hold { rule: RULE, message: format!("its reservation {} has not begun", own.name) }),
             None => {

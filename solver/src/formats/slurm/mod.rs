@@ -7,6 +7,7 @@ mod hostlist;
 mod limits;
 mod records;
 mod running;
+mod settings;
 mod tables;
 #[cfg(test)]
 mod tests;
@@ -27,11 +28,14 @@ use super::import::{Imported, Take};
 use super::notes::Notes;
 use super::source::Source;
 use crate::model::limits::{MAX_JOBS, MAX_NODES};
-use crate::model::{Node, too_many};
-use crate::{InputError, Result};
+use crate::model::{Node, quoted, too_many};
+use crate::{Error, InputError, Result};
 
 /// Ends a job's id in the name of one of its rows: `12@gpu01` runs there, and `12@2` is its second node.
 pub(crate) const PART_MARK: char = '@';
+
+/// With more records than this that cannot be read, the file is refused.
+const MAX_ODD_RECORDS: usize = 1000;
 
 /// Collects the records of one or two files.
 #[derive(Default)]
@@ -44,13 +48,35 @@ pub(super) struct Import {
     network: Network,
     /// The names that lists of nodes have expanded to. A short list can stand for very many.
     expanded_names: usize,
+    odd_records: Vec<String>,
     notes: Notes,
 }
 
 impl Import {
     /// Partitions, reservations and the topology are taken from either file.
     pub fn read(&mut self, source: &Source, take: Take) -> Result<()> {
-        records::for_each(source, |record| self.add(record, take))?;
+        // Where no node or no job can be read, the fault is the file's and not one record's.
+        let (mut first_faults, mut are_read, mut faults) = ([None, None], [false; 2], 0);
+        records::for_each(source, |record| {
+            let list = [(Kind::Node, Take::Jobs), (Kind::Job, Take::Nodes)]
+                .iter()
+                .position(|own| own.0 == record.kind && own.1 != take);
+            match self.add(record, take) {
+                Ok(()) => list.into_iter().for_each(|list| are_read[list] = true),
+                Err(Error::Input(error)) if faults < MAX_ODD_RECORDS => {
+                    self.note_odd(record, &error);
+                    faults += 1;
+                    list.into_iter().for_each(|list| _ = first_faults[list].get_or_insert(error.clone()));
+                }
+                Err(error) => return Err(error),
+            }
+            self.check_limits(record)
+        })?;
+        if let Some(error) =
+            first_faults.into_iter().zip(are_read).find_map(|(fault, is_read)| fault.filter(|_| !is_read))
+        {
+            return Err(Error::Input(error));
+        }
         if take != Take::Jobs && self.nodes.is_empty() {
             let error =
                 InputError::new("missing_value", "it lists no node", "add the output of `scontrol -d show node`");
@@ -66,7 +92,8 @@ impl Import {
     }
 
     /// The nodes alone, with nothing running.
-    pub fn into_nodes(mut self) -> Vec<Node> {
+    pub fn into_nodes(mut self, warnings: &mut Vec<String>) -> Vec<Node> {
+        warnings.append(&mut self.odd_records);
         self.network.label(&mut self.nodes);
         self.nodes
     }
@@ -80,6 +107,7 @@ impl Import {
     pub fn finish(mut self) -> Result<Imported> {
         let now_ms = self.entries.iter().filter_map(|entry| entry.seen_ms).max();
         self.barriers.settle(&self.nodes, &self.hosts, now_ms);
+        settings::infer(&self.hosts, &mut self.entries, &mut self.notes);
         self.network.label(&mut self.nodes);
         let mut derived = Derived::new(&self.nodes);
         let site = Site { nodes: &self.nodes, hosts: &self.hosts, barriers: &self.barriers };
@@ -93,7 +121,7 @@ impl Import {
             nodes: self.nodes,
             jobs,
             lacks_budgets: false,
-            warnings: self.notes.into_warnings(),
+            warnings: [self.odd_records, self.notes.into_warnings()].concat(),
         })
     }
 
@@ -118,6 +146,25 @@ impl Import {
             }
             _ => {}
         }
+        Ok(())
+    }
+
+    /// A node stays in the cluster, closed. What a job holds, its nodes still tell.
+    fn note_odd(&mut self, record: &Record<'_>, error: &InputError) {
+        let (name, is_node) = (record.name(), record.kind == Kind::Node);
+        let outcome = if is_node { "takes no job" } else { "is left out" };
+        let (kind, key) = (
+            format!("{:?}", record.kind).to_lowercase(),
+            error.column.as_ref().map_or(String::new(), |key| format!("{key}: ")),
+        );
+        self.odd_records.push(format!("{kind} {} cannot be read, and {outcome} ({key}{})", quoted(&name), error.cause));
+        if is_node {
+            self.nodes.push(Node { cordoned: true, ..Node::new(name, 0, 0) });
+            self.hosts.push(Host::default());
+        }
+    }
+
+    fn check_limits(&self, record: &Record<'_>) -> Result<()> {
         match (self.nodes.len() > MAX_NODES, self.entries.len() > MAX_JOBS) {
             (true, _) => Err(record.error("NodeName", too_many("nodes", MAX_NODES))),
             (_, true) => Err(record.error("JobId", too_many("jobs", MAX_JOBS))),

@@ -49,7 +49,7 @@ pub(super) enum Kind {
 /// `None` if the text is not Slurm's.
 pub(in crate::formats) fn layout(text: &str) -> Option<Layout> {
     let of_line = |line: &str| {
-        let is_present = opener(line).is_some() || is_empty_list(line);
+        let is_present = opener(line.trim_start()).is_some() || is_empty_list(line);
         if is_present { Some(Layout::Present) } else { Table::with_header(line).map(|table| table.layout) }
     };
     text.split(['\n', '\r']).filter(|line| !line.trim().is_empty()).take(LINES_BEFORE_FIRST).find_map(of_line)
@@ -60,7 +60,7 @@ fn opener(line: &str) -> Option<Kind> {
 }
 
 fn is_empty_list(line: &str) -> bool {
-    line.starts_with("No ") && line.trim_end().ends_with(" in the system")
+    line.trim_start().starts_with("No ") && line.trim_end().ends_with(" in the system")
 }
 
 /// A node, a partition, a reservation, a job, a switch or a block, with the keys that `scontrol` uses.
@@ -68,6 +68,8 @@ pub(super) struct Record<'a> {
     pub kind: Kind,
     /// In order. A job's details repeat their keys for each group of nodes.
     pub fields: Vec<(&'a str, &'a str)>,
+    /// Why a table's row has no fields.
+    fault: Option<InputError>,
     source: &'a Source,
     offset: usize,
 }
@@ -75,10 +77,18 @@ pub(super) struct Record<'a> {
 /// Visits each record. The outputs of several commands may follow each other in one file.
 pub(super) fn for_each(source: &Source, mut visit: impl FnMut(&Record<'_>) -> Result<()>) -> Result<()> {
     let (mut open, mut table): (Option<Record>, Option<Table>) = (None, None);
-    for line in source.text.split(['\n', '\r']).filter(|line| !line.trim().is_empty() && !is_empty_list(line)) {
+    let mut has_gap = false;
+    for line in source.text.lines().flat_map(|line| line.split('\r')) {
+        if line.trim().is_empty() || is_empty_list(line) {
+            has_gap = true;
+            continue;
+        }
         let offset = line.as_ptr().addr() - source.text.as_ptr().addr();
-        let record = |kind, fields| Record { kind, fields, source, offset };
-        if let Some(kind) = opener(line) {
+        let record = |kind, fields| Record { kind, fields, fault: None, source, offset };
+        // Within a record, an indented line can begin as a record of another kind does.
+        let follows_gap = std::mem::replace(&mut has_gap, false);
+        let opens = |kind: &Kind| follows_gap || open.as_ref().is_none_or(|open| open.kind == *kind);
+        if let Some(kind) = opener(line).or_else(|| opener(line.trim_start()).filter(opens)) {
             open.replace(record(kind, fields(line))).as_ref().map_or(Ok(()), &mut visit)?;
             table = None;
         } else if let Some(record) = open.as_mut().filter(|_| line.starts_with([' ', '\t']) && !line.contains("JOBID "))
@@ -89,7 +99,9 @@ pub(super) fn for_each(source: &Source, mut visit: impl FnMut(&Record<'_>) -> Re
             header.check().map_err(|error| source.error_at(offset, None, error))?;
             table = Some(header);
         } else if let Some(table) = &table {
-            visit(&record(Kind::Job, table.row(line).map_err(|error| source.error_at(offset, None, error))?))?;
+            let (fields, fault) =
+                table.row(line).map_or_else(|error| (Vec::new(), Some(error)), |fields| (fields, None));
+            visit(&Record { fault, ..record(Kind::Job, fields) })?;
         }
     }
     open.as_ref().map_or(Ok(()), visit)
@@ -111,6 +123,16 @@ fn fields(line: &str) -> Vec<(&str, &str)> {
 }
 
 impl<'a> Record<'a> {
+    pub fn check(&self) -> Result<()> {
+        self.fault.clone().map_or(Ok(()), |error| Err(self.source.error_at(self.offset, None, error)))
+    }
+
+    /// The value of its first field, or else its line.
+    pub fn name(&self) -> String {
+        let id = self.text("JobId").or_else(|| self.text(self.fields.first()?.0));
+        id.map_or_else(|| format!("line {}", self.source.line_of(self.offset)), str::to_owned)
+    }
+
     pub fn has(&self, key: &str) -> bool {
         self.fields.iter().any(|field| field.0 == key)
     }

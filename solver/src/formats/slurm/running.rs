@@ -10,7 +10,7 @@ use crate::formats::notes::Notes;
 use crate::formats::seats::Seats;
 use crate::model::limits::MAX_RESOURCE_AMOUNT;
 use crate::model::limits::{MAX_CPU_MILLI, MAX_MEMORY_MIB};
-use crate::model::{GpuRequest, Job, Node, Running, WHOLE_GPU_MILLI};
+use crate::model::{Device, GpuRequest, Job, Node, Running, WHOLE_GPU_MILLI};
 
 struct Row<'a> {
     job: Job,
@@ -116,10 +116,14 @@ fn seat(node: &Node, host: &Host, mut rows: Vec<Row>, notes: &mut Notes) -> Vec<
                 && indices.iter().all(|&index| (index as usize) < node.devices.len())
         };
         let models = &entry.request.models;
+        let needs_shards = job.gpus != GpuRequest::whole(job.gpus.count) && host.shards_per_gpu > 0;
+        let accepts = |device: &Device| {
+            (models.is_empty() || models.contains(&device.model)) && (!needs_shards || device.variant > 0)
+        };
         if let Some(indices) = indices.filter(exists) {
             seats.take(job.gpus, &indices);
             job.running = Some(Running::new(node.name.as_str(), indices));
-        } else if !seats.seat(&mut job, |device| models.is_empty() || models.contains(&device.model)) {
+        } else if !seats.seat(&mut job, accepts) {
             notes.add("job", "with more GPUs than their node shows, of which the rest are left out", &job.name);
         }
         jobs.push(job);
@@ -162,7 +166,7 @@ impl Used {
             }
         };
         let cpu_milli = rest(self.cpu_milli.min(node.cpu_milli), |job| job.cpu_milli);
-        let memory_mib = rest(self.memory_mib.min(node.memory_mib), |job| job.memory_mib);
+        let memory_mib = rest(self.memory_mib.unwrap_or(0).min(node.memory_mib), |job| job.memory_mib);
         let mut job = Job::new(format!("unlisted{PART_MARK}{}", node.name), cpu_milli, memory_mib);
         job.gpus = GpuRequest::whole(indices.len() as u32);
         job.running = Some(Running::new(node.name.as_str(), indices));

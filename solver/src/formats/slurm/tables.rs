@@ -3,11 +3,12 @@
 use crate::InputError;
 
 /// The key, then the titles of `squeue` and `sacct` that mean it.
-const COLUMNS: [(&str, &[&str]); 30] = [
+const COLUMNS: [(&str, &[&str]); 31] = [
     ("JobId", &["JOBID", "JobID", "JobIDRaw"]),
     ("JobName", &["NAME", "JobName"]),
     ("JobState", &["STATE", "ST", "State"]),
-    ("Reason", &["REASON", "Reason"]),
+    // That of `sacct` is one that the job once had.
+    ("Reason", &["REASON"]),
     ("Partition", &["PARTITION", "Partition"]),
     ("NodeList", &["NODELIST", "NodeList"]),
     ("NodeListOrReason", &["NODELIST(REASON)"]),
@@ -18,7 +19,7 @@ const COLUMNS: [(&str, &[&str]); 30] = [
     ("MinMemory", &["MIN_MEMORY"]),
     ("AllocTRES", &["TRES_ALLOC", "AllocTRES"]),
     ("ReqTRES", &["ReqTRES"]),
-    ("TresPerNode", &["TRES_PER_NODE", "GRES"]),
+    ("TresPerNode", &["TRES_PER_NODE", "GRES", "ReqGRES"]),
     ("TresPerJob", &["TRES_PER_JOB"]),
     ("TresPerTask", &["TRES_PER_TASK"]),
     ("CpusPerTres", &["CPUS_PER_TRES"]),
@@ -31,7 +32,8 @@ const COLUMNS: [(&str, &[&str]); 30] = [
     ("Features", &["FEATURES", "Constraints"]),
     ("ReqNodeList", &["REQ_NODES"]),
     ("ExcNodeList", &["EXC_NODES"]),
-    ("OverSubscribe", &["OVER_SUBSCRIBE"]),
+    ("OverSubscribeCell", &["OVER_SUBSCRIBE"]),
+    ("Exclusive", &["EXCLUSIVE"]),
     ("UserId", &["USER", "User"]),
     ("Account", &["ACCOUNT", "Account"]),
 ];

@@ -195,3 +195,88 @@ fn short_lists_cannot_expand_without_end() {
 fn any_line_ending_is_recognised() {
     assert_eq!(layout(&SQUEUE.replace('\n', "\r")), Some(Layout::Present));
 }
+
+#[test]
+fn a_list_of_node_counts_is_kept_to() {
+    assert_eq!(answer_to("NumNodes=1,5,9,13 TresPerNode=gres/gpu:4"), "a");
+    assert!(answer_to("NumNodes=1,3 TresPerJob=gres/gpu:8").contains("asks for 3"));
+}
+
+#[test]
+fn a_job_may_use_any_of_its_reservations() {
+    let reservation =
+        |name: &str, node: &str, state: &str| format!("ReservationName={name} Nodes={node} State={state}\n");
+    let nodes = [TWO_NODES.into(), reservation("later", "a", "INACTIVE"), reservation("now", "b", "ACTIVE")].concat();
+    let (problem, _) = read(&nodes, "JobId=1 JobState=PENDING Partition=p NumCPUs=1 Reservation=later,now").unwrap();
+    assert_eq!(answers(&problem)["1"], "b");
+}
+
+#[test]
+fn squeues_oversubscribe_is_read_as_its_version_means_it() {
+    let cpus = |column: &str, cells: [&str; 2]| {
+        let rows =
+            format!("JOBID|STATE|PARTITION|CPUS|{column}\n1|PENDING|p|1|{}\n2|PENDING|p|1|{}\n", cells[0], cells[1]);
+        Vec::from_iter(read(TWO_NODES, &rows).unwrap().0.jobs().iter().map(|job| job.cpu_milli / 1000))
+    };
+    assert_eq!(cpus("OVER_SUBSCRIBE", ["OK", "NO"]), [1, 16]);
+    assert_eq!(cpus("OVER_SUBSCRIBE", ["NO", "NO"]), [1, 1]);
+    assert_eq!(cpus("OVER_SUBSCRIBE|EXCLUSIVE", ["NO|NO", "NO|NODE"]), [1, 16]);
+}
+
+#[test]
+fn a_reason_that_sacct_has_kept_holds_no_job() {
+    let (problem, _) =
+        read(TWO_NODES, "JobID|State|Reason|Partition|ReqTRES\n1|PENDING|Dependency|p|cpu=1,node=1\n").unwrap();
+    assert_eq!(answers(&problem)["1"], "a");
+}
+
+#[test]
+fn shards_mps_and_interleaved_types_go_to_their_own_gpus() {
+    let node = |name: &str, gres: &str, used: &str| {
+        format!("NodeName={name} CPUTot=16 RealMemory=64000 State=IDLE Partitions=p Gres={gres} GresUsed={used}\n")
+    };
+    let nodes = [
+        node("mps", "gpu:2,mps:200", "gpu:0"),
+        node("shards", "gpu:t4:1,gpu:a40:1,shard:a40:4", "gpu:0"),
+        node("mixed", "gpu:k80:2,gpu:v100:2", "gpu:k80:1(IDX:2),gpu:v100:1(IDX:1)"),
+    ];
+    for (gres, expected) in
+        [("mps:50", (0, 0, 500)), ("shard:1", (1, 1, 250)), ("gpu:v100:1", (2, 3, 1000)), ("gpu:k80:1", (2, 0, 1000))]
+    {
+        let (problem, _) =
+            read(&nodes.concat(), &format!("JobId=1 JobState=PENDING Partition=p NumCPUs=1 TresPerNode=gres/{gres}"))
+                .unwrap();
+        let outcomes =
+            Solver::new(Options { policy: Policy::FirstFit, ..Options::default() }).solve(&problem).unwrap().outcomes;
+        let place = outcomes
+            .iter()
+            .find_map(|outcome| if let Outcome::Placed(places) = outcome { places.first() } else { None })
+            .unwrap();
+        assert_eq!((place.node, place.gpu_indices[0], job(&problem, "1").gpus.share_milli), expected, "{gres}");
+    }
+}
+
+#[test]
+fn older_spellings_of_gres_are_read() {
+    for gres in ["GRES_IDX=gpu(IDX:1,3)", "GRES=gpu(IDX:1,3)", "GRES=gpu:2(IDX:1,3)"] {
+        let running =
+            format!("JobId=1 JobState=RUNNING NumCPUs=1 NodeList=a Nodes=a CPU_IDs=0 Mem=1 {gres} Gres=gpu:2");
+        assert_eq!(
+            job(&read(TWO_NODES, &running).unwrap().0, "1").running.as_ref().unwrap().gpu_indices,
+            [1, 3],
+            "{gres}"
+        );
+    }
+    assert_eq!(answer_to("NumNodes=1-1 Gres=gpu:5"), answer_to("NumNodes=1-1 TresPerNode=gres/gpu:5"));
+}
+
+#[test]
+fn one_odd_record_is_a_warning_that_names_it() {
+    let jobs = "JobId=1 JobState=PENDING Partition=p NumCPUs=many\nJobId=2 JobState=PENDING Partition=p NumCPUs=1\n";
+    let (problem, warnings) = read(&TWO_NODES.replacen("CPUTot=16", "CPUTot=?", 1), jobs).unwrap();
+    assert!(
+        warnings[0].starts_with("node \"a\" cannot") && warnings[1].starts_with("job \"1\" cannot"),
+        "{warnings:?}"
+    );
+    assert_eq!((problem.nodes().len(), answers(&problem)), (2, [("2", "b".to_owned())].into()));
+}

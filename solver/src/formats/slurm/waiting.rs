@@ -5,6 +5,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::entry::{Entry, Part};
+use super::host::shared_variant;
 use super::running::shard_request;
 use super::{PART_MARK, Site, hostlist};
 use crate::Result;
@@ -12,7 +13,7 @@ use crate::formats::derived::Derived;
 use crate::formats::derived::requirement;
 use crate::formats::notes::Notes;
 use crate::model::limits::MAX_JOBS;
-use crate::model::{GpuRequest, Job, Node, too_many};
+use crate::model::{DeviceFilter, GpuRequest, Job, Node, too_many};
 use crate::model::{Hold, Requirement};
 
 /// The most tasks taken of one array.
@@ -98,10 +99,17 @@ impl Queue<'_, '_> {
         *job.imported_mut() =
             entry.limits.rules(site, request.nodes, entry.limit_ms, request.gpus + request.shards > 0, self.derived);
         if request.shards > 0 {
-            let shared = requirement("shards", ("gres(shard)", "present"), "shares them as shards or by MPS".into());
-            job.imported_mut()
-                .requirements
-                .extend(self.derived.require(shared, true, |node| site.hosts[node].shards_per_gpu > 0));
+            let (name, words) = if request.is_mps { ("gres(mps)", "by MPS") } else { ("gres(shard)", "as shards") };
+            let shared = requirement("shards", (name, "present"), format!("shares them {words}"));
+            let shares =
+                |node: usize| site.hosts[node].shards_per_gpu > 0 && site.hosts[node].has_mps == request.is_mps;
+            let rules = job.imported_mut();
+            rules.requirements.extend(self.derived.require(shared, true, shares));
+            let filter = DeviceFilter {
+                variants: vec![shared_variant(request.is_mps)],
+                words: format!("that is shared {words}"),
+            };
+            rules.device_filter = (request.gpus == 0).then(|| Arc::new(filter));
         }
         let eligible = self.eligible(&job);
         self.size(&mut job, entry, &eligible);
@@ -140,6 +148,7 @@ impl Queue<'_, '_> {
         job.workers = (request.nodes)
             .max(fewest(request.gpus, |node| node.devices.len() as u32))
             .max(fewest(request.cpus, |node| node.cpu_milli / 1000));
+        job.workers = request.node_counts.iter().copied().find(|&count| count >= job.workers).unwrap_or(job.workers);
         let (cpus, memory_mib) = request.on_each(job.workers);
         (job.cpu_milli, job.memory_mib) = (cpus * 1000, memory_mib.unwrap_or(0));
         job.gpus = GpuRequest::whole(request.gpus.div_ceil(job.workers));

@@ -54,6 +54,7 @@ columns! {
     TimeLimitRaw = "TimelimitRaw",
     ReqTres = "ReqTRES",
     AllocTres = "AllocTRES",
+    ReqGres = "ReqGRES" | "AllocGRES",
     ReqMem = "ReqMem",
     Cpus = "ReqCPUS" | "NCPUS" | "AllocCPUS",
     Nodes = "NNodes" | "AllocNodes" | "ReqNodes",

@@ -32,7 +32,9 @@ use super::date::{AMBIGUOUS_DATE, DateOrder};
 use super::field::Field;
 use super::json::Json;
 use super::lists::Origin;
+use super::slurm_json;
 use super::source::Source;
+use super::time::day_numbers_warning;
 use crate::model::quoted;
 use crate::predict::{PastJob, Submission};
 use crate::{Error, Result};
@@ -89,6 +91,7 @@ fn submissions(mut source: Source, options: &TraceOptions) -> Result<Loaded<Vec<
 }
 
 fn read_file(source: &mut Source, purpose: Purpose, options: &TraceOptions) -> Result<Loaded<Vec<Line>>> {
+    slurm_json::rewrite(source)?;
     if !source.is_json() {
         sacct_layout::make_table(&mut source.text);
         swf::make_table(source)?;
@@ -135,20 +138,8 @@ fn read_lines(list: List, purpose: Purpose, options: &TraceOptions) -> Result<Lo
         lines.push(Line::read(entry, purpose, lines.len() + 1)?);
         Ok(())
     })?;
-    if has_spreadsheet_dates(&lines) {
-        warnings.push(
-            "the submit times look like a spreadsheet's day numbers, and are read as seconds: format them as dates"
-                .into(),
-        );
-    }
+    warnings.extend(day_numbers_warning(lines.iter().filter_map(|line| line.submission.submit_s)));
     Ok(Loaded { value: lines, warnings })
-}
-
-/// A spreadsheet stores a date as days since 1900, with the time as the fraction.
-fn has_spreadsheet_dates(lines: &[Line]) -> bool {
-    const DAYS_OF_2010_TO_2050: std::ops::Range<f64> = 40_179.0..54_789.0;
-    let times = || lines.iter().filter_map(|line| line.submission.submit_s);
-    times().next().is_some() && times().all(|time| DAYS_OF_2010_TO_2050.contains(&time))
 }
 
 /// The jobs that ran to an end, and notes on the others.

@@ -87,12 +87,21 @@ pub(super) fn job(entry: &Entry, prefer: Prefer) -> Result<Job> {
     let bytes = either("mem", MIB).or(requested_bytes(entry, cpus, nodes)?).unwrap_or(0.0);
     let each = |total: f64| (total / nodes).ceil() as u32;
     let mut job = Job::new(entry.text(Column::JobId)?.unwrap_or_default(), each(cpus * 1000.0), each(bytes / MIB));
-    job.gpus = GpuRequest::whole(each(first.gpus().or(second.gpus()).unwrap_or(0.0)));
+    let gpus = first.gpus().or(second.gpus()).or(older_gpus(entry)?.map(|each| each * nodes));
+    job.gpus = GpuRequest::whole(each(gpus.unwrap_or(0.0)));
     // The model that a job was given is not known when it is submitted, so a stated request wins even if untyped.
     let typed = if asked.0.is_empty() { &given } else { &asked };
     job.models = typed.typed_gpus().map(|(model, _)| model.to_owned()).collect();
     job.workers = nodes as u32;
     Ok(job)
+}
+
+/// Before Slurm 20.11, the GPUs of each node can stand in a column of their own, as `gpu:2` or `gpu:tesla:2`.
+fn older_gpus(entry: &Entry) -> Result<Option<f64>> {
+    let count = |item: &str| item.rsplit(':').next().and_then(|count| scaled(count, 1.0)).unwrap_or(1.0);
+    entry.parse(Column::ReqGres, |text, _| {
+        Ok(text.split(',').filter(|item| item.split(':').next() == Some("gpu")).map(count).sum())
+    })
 }
 
 /// Before Slurm 21.08, `ReqMem` ends in `c` for each CPU or `n` for each node.

@@ -34,7 +34,8 @@ pub(crate) struct MoveEffort {
 
 impl MoveEffort {
     /// For one answer.
-    pub const USUAL: Self = Self { seed: 0, searches: 4, steps: 64, max_rounds: 64, idle_rounds: 8, may_revise: true, recurs: false };
+    pub const USUAL: Self =
+        Self { seed: 0, searches: 4, steps: 64, max_rounds: 64, idle_rounds: 8, may_revise: true, recurs: false };
     /// For a cycle that runs at every event, and so soon gets another try.
     pub const BRIEF: Self = Self { searches: 1, steps: 24, max_rounds: 1, recurs: true, ..Self::USUAL };
 

@@ -44,13 +44,17 @@ pub(crate) struct Classes {
 impl Classes {
     pub fn new(fleet: &Fleet) -> Self {
         let model = |id: u32| fleet.models[id as usize].clone();
-        let cards: Vec<_> = fleet.cards.iter().map(|&Card { model, memory_mib, .. }| (model, memory_mib)).collect();
+        let cards: Vec<_> = fleet
+            .cards
+            .iter()
+            .map(|&Card { model, memory_mib, .. }| (fleet.first_variant(model), memory_mib))
+            .collect();
         let (card_class, gpu_classes) =
             commonest(&cards, MAX_CLASSES, |(id, memory_mib)| GpuClass { model: model(id), memory_mib });
         let describe = |node: usize| {
             let (spec, cards) = (fleet.node(node), fleet.cards_of(node));
             let sizes = (rounded(spec.cpu_milli.div_ceil(1000)), rounded(spec.memory_mib.div_ceil(1024)));
-            (cards.first().map(|card| card.model), cards.len() as u32, sizes)
+            (cards.first().map(|card| fleet.first_variant(card.model)), cards.len() as u32, sizes)
         };
         let nodes: Vec<_> = (0..fleet.len()).map(describe).collect();
         let (node_type, node_types) = commonest(&nodes, MAX_TYPES, |(id, gpus, (cores, memory_gib))| NodeType {

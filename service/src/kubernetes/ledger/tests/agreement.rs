@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 
 use fastrand::Rng;
-use swarmfit_solver::formats::kubernetes::GPU_INDICES;
-use swarmfit_solver::model::{Outcome, Problem};
+use swarmfit_solver::formats::kubernetes::{GPU_INDICES, Import};
+use swarmfit_solver::model::Outcome;
 use swarmfit_solver::{Options, Parameters, Solver};
 
 use super::*;
@@ -52,12 +52,10 @@ fn by_the_ledger(nodes: &[Node], pods: &[Pod], parameters: &Parameters) -> Vec<P
 }
 
 fn by_solve(nodes: &[Node], pods: &[Pod], parameters: &Parameters) -> Vec<Place> {
-    let job = |pod: &Pod| {
-        let mut job = pod.to_job();
-        job.terms_mut().gang = pod.gang().map(|gang| gang.name);
-        job
-    };
-    let problem = Problem::new(nodes.iter().map(Node::to_model).collect(), pods.iter().map(job).collect()).unwrap();
+    let mut import = Import::default();
+    nodes.iter().for_each(|node| import.add_node(node));
+    pods.iter().for_each(|pod| import.add_pod(pod));
+    let problem = import.finish().unwrap().value;
     let mut options = Options::default();
     options.steps = Some(0);
     let place = |outcome: Outcome| {

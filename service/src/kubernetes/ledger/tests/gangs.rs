@@ -78,3 +78,53 @@ fn a_gang_with_no_size_is_told_so() {
     harness.add([in_gang("g", 0, whole("p", 1))]);
     assert!(harness.refusal("p").contains(GANG_SIZE));
 }
+
+#[test]
+fn a_gangs_size_comes_from_its_own_object() {
+    let workers = json!({"Master": {}, "Worker": {"replicas": 2}});
+    for (kind, spec, label) in [
+        ("PodGroup", json!({"minMember": 3}), "scheduling.k8s.io/group-name"),
+        ("PodGroup", json!({"minMember": 3}), "pod-group-name"),
+        ("PodGroup", json!({"minMember": 3}), "scheduling.x-k8s.io/pod-group"),
+        (
+            "JobSet",
+            json!({"replicatedJobs": [{}, {"template": {"spec": {"parallelism": 2}}}]}),
+            "jobset.sigs.k8s.io/jobset-name",
+        ),
+        ("LeaderWorkerSet", json!({"leaderWorkerTemplate": {"size": 3}}), "leaderworkerset.sigs.k8s.io/name"),
+        ("RayCluster", json!({"workerGroupSpecs": [{"replicas": 1, "numOfHosts": 2}]}), "ray.io/cluster"),
+        ("PyTorchJob", json!({"pytorchReplicaSpecs": workers}), "training.kubeflow.org/job-name"),
+    ] {
+        let member = |name: &str| {
+            let mut pod = whole(name, 8);
+            pod.metadata.labels.insert(label.into(), "train".into());
+            pod
+        };
+        let mut harness = Harness::new(nodes(3));
+        harness.put(kind, json!({"metadata": {"namespace": "ns", "name": "train"}, "spec": spec}));
+        harness.add(["x", "y"].map(member));
+        assert!(harness.refusal("x").contains("has 2 of its 3 pods"), "{label}");
+        harness.add([member("z")]);
+        assert_eq!(["x", "y", "z"].map(|name| harness.schedule(name).len()), [0, 0, 3], "{label}");
+    }
+}
+
+#[test]
+fn pods_that_kueue_gates_hold_nothing_and_then_start_together() {
+    let member = |name: &str, is_gated: bool| {
+        let mut pod = ranked(9, whole(name, 8));
+        pod.metadata.labels.insert("kueue.x-k8s.io/pod-group-name".into(), "g".into());
+        pod.metadata.annotations.insert("kueue.x-k8s.io/pod-group-total-count".into(), "2".into());
+        pod.spec
+            .scheduling_gates
+            .extend(is_gated.then(|| serde_json::from_value(json!({"name": "kueue.x-k8s.io/admission"})).unwrap()));
+        pod
+    };
+    let mut harness = Harness::under(json!({}), nodes(2));
+    harness.add([member("x", true), member("y", true)]);
+    harness.run([whole("low", 8)]);
+    assert!(harness.wait(GANG_TIMEOUT).is_empty() && harness.ledger.holds.is_empty() && harness.evicted.is_empty());
+    harness.ledger.remove_pod("low");
+    harness.add([member("x", false), member("y", false)]);
+    assert_eq!(["x", "y"].map(|name| harness.schedule(name).len()), [0, 2]);
+}

@@ -1,8 +1,7 @@
 use swarmfit_solver::formats::kubernetes::HAMI_ALLOCATED;
 
-use super::super::holds::RESERVATION_TIME;
-use super::super::plan::PATIENCE;
-use super::super::upkeep::PLAN_TIME;
+use super::super::cycle::PATIENCE;
+use super::super::holds::{PLAN_TIME, RESERVATION_TIME};
 use super::*;
 
 #[test]
@@ -145,10 +144,28 @@ fn hamis_decision_has_a_place_for_every_container() {
 
 #[test]
 fn the_servers_policy_chooses_the_node() {
-    for (policy, expected) in [(swarmfit_solver::Policy::BestFit, "a"), (swarmfit_solver::Policy::Spread, "b")] {
-        let mut harness = Harness::new([node("a", 8), node("b", 8)]);
-        harness.ledger.options.policy = policy;
+    for (name, expected) in [("best-fit", "a"), ("spread", "b")] {
+        let mut harness = Harness::under(json!({"policy": name}), [node("a", 8), node("b", 8)]);
         harness.add([on("a", whole("running", 4)), whole("new", 1)]);
         assert_eq!(harness.ask("new").unwrap(), expected);
     }
+}
+
+#[test]
+fn a_part_of_a_gpu_with_no_count_is_never_bound() {
+    let mut harness = Harness::new([hami_node("a", 1)]);
+    harness.add([pod_with("p", json!({"nvidia.com/gpumem": "1000"}))]);
+    assert!(harness.refusal("p").contains("would never see it"));
+}
+
+#[test]
+fn room_is_left_for_a_pod_that_another_scheduler_has_nominated() {
+    let mut harness = Harness::new([node("a", 8)]);
+    let (mut nominee, mut victim) = (whole("nominee", 8), on("a", whole("victim", 4)));
+    (nominee.spec.scheduler_name, nominee.status.nominated_node_name) = ("default-scheduler".into(), "a".into());
+    victim.metadata.deletion_timestamp = serde_json::from_value(json!("2100-01-01T00:00:00Z")).unwrap();
+    harness.add([victim, nominee, whole("ours", 4)]);
+    harness.refusal("ours");
+    harness.ledger.remove_pod("nominee");
+    harness.schedule("ours");
 }

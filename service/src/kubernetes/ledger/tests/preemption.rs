@@ -1,24 +1,13 @@
-use super::super::{Budget, Proposal};
+use super::super::Proposal;
 use super::*;
 
 impl Harness {
-    #[track_caller]
-    fn victims(&mut self, name: &str) -> Vec<String> {
-        let evictions = self.ask(name).unwrap_err().1;
-        evictions.iter().flat_map(|evictions| &evictions.victims).map(|pod| pod.metadata.name.clone()).collect()
-    }
-
-    fn run(&mut self, pods: impl IntoIterator<Item = Pod>) {
-        for pod in pods {
-            let name = pod.metadata.name.clone();
-            self.add([pod]);
-            self.schedule(&name);
-        }
-    }
-
-    fn allow(&mut self, disruptions_allowed: usize) {
-        let budget = Budget { namespace: "ns".into(), selector: Default::default(), disruptions_allowed };
-        self.ledger.set_budget("ns/all".into(), Some(budget));
+    pub(super) fn allow(&mut self, disruptions: usize) {
+        let metadata = json!({"namespace": "ns", "name": "all"});
+        self.put(
+            "PodDisruptionBudget",
+            json!({"metadata": metadata, "spec": {"selector": {}}, "status": {"disruptionsAllowed": disruptions}}),
+        );
     }
 }
 
@@ -65,8 +54,8 @@ fn a_budget_counts_all_of_an_evictions_victims() {
     harness.allow(1);
     assert!(harness.refusal("urgent").contains("PodDisruptionBudget"));
     harness.allow(2);
-    assert_eq!(harness.wait(Duration::ZERO), ["urgent"]);
-    assert_eq!(harness.victims("urgent"), ["x", "y"]);
+    harness.wait(Duration::ZERO);
+    assert_eq!(harness.evicted, ["x", "y"]);
 }
 
 #[test]
@@ -76,9 +65,9 @@ fn a_refused_eviction_is_tried_on_another_pod() {
     harness.add([ranked(9, whole("urgent", 1))]);
     let refused = harness.victims("urgent").remove(0);
     let staying = [Arc::clone(harness.ledger.pod(&refused).unwrap())];
-    harness.ledger.eviction_failed("urgent", &refused, &staying, harness.now);
-    assert_eq!(harness.wait(Duration::ZERO), ["urgent"]);
-    assert_eq!(harness.victims("urgent"), [if refused == "x" { "y" } else { "x" }]);
+    harness.ledger.eviction_failed(&refused, &staying, harness.now);
+    harness.wait(Duration::ZERO);
+    assert_eq!(harness.evicted, [if refused == "x" { "y" } else { "x" }]);
 }
 
 #[test]
@@ -92,7 +81,7 @@ fn the_schedulers_proposal_is_taken_only_if_it_frees_enough_within_budget() {
         victims: vec![victim.into()],
         budget_violations,
     };
-    let (accepted, _) =
+    let accepted =
         harness.ledger.preempt(&pod, vec![proposal("x", 0), proposal("y", 1), proposal("y", 0)], harness.now);
     assert!(accepted.is_some_and(|accepted| accepted.victims == ["y"] && accepted.budget_violations == 0));
 }
@@ -108,4 +97,14 @@ fn a_gang_evicts_for_all_its_pods_or_not_at_all() {
     harness.refusal("g1");
     ["x", "y"].iter().for_each(|name| harness.ledger.remove_pod(name));
     assert_eq!(["g0", "g1"].map(|name| harness.schedule(name).len()), [0, 2]);
+}
+
+#[test]
+fn a_budget_does_not_protect_a_pod_that_has_not_started() {
+    let mut harness = Harness::new([node("a", 8)]);
+    let mut pulling = on("a", whole("pulling", 8));
+    pulling.status.phase = "Pending".into();
+    harness.allow(0);
+    harness.add([pulling, ranked(9, whole("urgent", 8))]);
+    assert_eq!(harness.victims("urgent"), ["pulling"]);
 }

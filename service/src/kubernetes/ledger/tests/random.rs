@@ -67,7 +67,10 @@ fn no_order_of_events_overbooks_a_gpu_or_leaves_anything_behind() {
         harness.wait(GANG_TIMEOUT * 2);
         let Ledger { nodes, holds, gangs, gang_backoffs, evicted, refusals, .. } = &harness.ledger;
         assert_eq!(holds.len() + gangs.len() + gang_backoffs.len() + evicted.len() + refusals.len(), 0, "seed {seed}");
-        assert!(nodes.values().all(|node_state| node_state.jobs().is_empty()), "seed {seed}");
+        assert!(
+            nodes.values().all(|node_state| node_state.pods().chain(node_state.held()).next().is_none()),
+            "seed {seed}"
+        );
     }
     assert!(bindings > 100, "{bindings}");
 }

@@ -1,0 +1,50 @@
+use super::*;
+
+fn replica(name: &str) -> Pod {
+    let mut pod = whole(name, 1);
+    pod.metadata.owner_references = serde_json::from_value(json!([{"kind": "ReplicaSet", "name": "web"}])).unwrap();
+    pod
+}
+
+/// A pod waits for a whole node, and each node has a replica.
+fn fragmented(consolidation: Consolidation) -> Harness {
+    let mut harness = Harness::under(json!({"defragment": true}), [node("a", 8), node("b", 8)]);
+    harness.ledger.setup.consolidation = consolidation;
+    harness.add([on("a", replica("a")), on("b", replica("b")), whole("wide", 8)]);
+    harness.refusal("wide");
+    harness
+}
+
+#[test]
+fn a_dry_run_only_tells() {
+    let mut harness = fragmented(Consolidation::DryRun);
+    (0..5).for_each(|_| _ = harness.wait(Duration::from_secs(10)));
+    assert_eq!(harness.notes.iter().filter(|note| note.contains("would start if these pods moved")).count(), 1);
+    assert!(harness.evicted.is_empty() && harness.ledger.holds.is_empty());
+}
+
+#[test]
+fn freed_room_is_held_and_the_replacement_goes_where_it_was_planned() {
+    let mut harness = fragmented(Consolidation::Evict);
+    harness.wait(Duration::from_secs(1));
+    let [freed] = &std::mem::take(&mut harness.evicted)[..] else { panic!() };
+    harness.ledger.remove_pod(freed);
+    harness.add([whole("intruder", 7)]);
+    harness.refusal("intruder");
+    harness.add([replica("again")]);
+    assert_ne!(harness.schedule("again")[0].spec.node_name, *freed);
+    assert_eq!(harness.schedule("wide")[0].spec.node_name, *freed);
+}
+
+#[test]
+fn nothing_moves_beyond_a_budget_or_the_rate() {
+    let mut harness = fragmented(Consolidation::Evict);
+    harness.allow(0);
+    harness.wait(Duration::from_secs(10));
+    harness.ledger.moves.extend([harness.now; 20]);
+    harness.allow(1);
+    harness.wait(Duration::from_secs(3599));
+    assert_eq!(harness.evicted, [""; 0]);
+    harness.wait(Duration::from_secs(60));
+    assert_eq!(harness.evicted.len(), 1);
+}
