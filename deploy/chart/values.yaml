@@ -8,7 +8,7 @@ resources:
 nodeSelector: {}
 tolerations: []
 # The policy file's text, as from `--set-file policy=policy.json`, or its members. An edit needs no restart.
-policy: ""
+policy: null
 teamLabel: swarmfit.io/team
 # Further flags of `swarmfit serve`.
 extraArgs: []

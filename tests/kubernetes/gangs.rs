@@ -35,7 +35,12 @@ fn a_gang_that_cannot_bind_whole_gives_up_its_room() {
 
     // The scheduler itself holds this one back, so swarmfit is never asked about it.
     let mut stuck = member("stuck", 3, 4, HALF);
-    stuck["spec"]["volumes"] = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "missing"}}]);
+    stuck["spec"]["volumes"] = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "unbound"}}]);
+    let spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
+    cluster.admin.post(
+        "/api/v1/namespaces/default/persistentvolumeclaims",
+        &json!({"metadata": {"name": "unbound"}, "spec": spec}),
+    );
     cluster.admin.add_pods([stuck]);
     cluster.admin.add_pods((0..3).map(|number| member("stuck", number, 4, HALF)));
     cluster.await_reason("stuck", "waiting for its gang");

@@ -72,12 +72,14 @@ fn the_shadow_keeps_to_the_pods_rules_and_its_history_replays() {
     });
     wait_until("the team's use shows", || shadow.metric("team_gpus{team=\"default\"}") == 8);
     cluster.admin.delete_pod("web-0");
-    wait_until("three have started", || shadow.client.get("/v1/shadow/trace")["jobs"].as_array().unwrap().len() == 3);
+    wait_until("a third has run for a while", || {
+        shadow.client.get("/v1/shadow/trace")["jobs"][2]["duration"].as_f64() > Some(0.0)
+    });
 
     std::fs::write(cluster.path("trace.json"), shadow.client.get("/v1/shadow/trace").to_string()).unwrap();
     for (command, shown) in [
         ("simulate --jobs trace.json --json", "\"finished_jobs\": 3"),
-        ("tune --history trace.json --out tuned.json --steps 1", "wait"),
+        ("tune --history trace.json --out tuned.json --steps 1", "kept"),
         ("capacity --jobs trace.json --target mean-wait=1h", "node"),
     ] {
         let mut binary = std::process::Command::new(env!("CARGO_BIN_EXE_swarmfit"));

@@ -277,7 +277,7 @@ fn hami_gives_out_only_the_cards_that_its_own_scheduler_would() {
     let cards = |edit: &dyn Fn(&mut Value)| {
         let mut cluster: Value = serde_json::from_str(&case("k8s-hami-uuid")).unwrap();
         edit(&mut cluster["items"]);
-        Answer::to(cluster, json!({})).0["placements"][0]["gpu_indices"].take()
+        Answer::to(cluster, json!({})).0["placements"][0]["gpu_indices"].clone()
     };
     let annotated = |item: usize, key: &str, value: &str| {
         cards(&|items| items[item]["metadata"]["annotations"][key] = json!(value))

@@ -16,8 +16,7 @@ pub struct Metrics {
     pub evictions: Counter,
     pub forwarded_calls: Counter,
     pub planned_moves: Counter,
-    pub policy_valid: Gauge,
-    pub policy_reloads: Counter,
+
     pub teams: TeamMetrics,
 }
 
@@ -29,7 +28,6 @@ impl Metrics {
             ("leading", "1 while this replica holds the Lease", &metrics.leading),
             ("held_pods", "Unbound pods for which room is held", &metrics.held_pods),
             ("waiting_pods", "Unbound GPU pods with no room", &metrics.waiting_pods),
-            ("policy_valid", "0 while the policy file cannot be used", &metrics.policy_valid),
         ] {
             context.register(&format!("kubernetes_{name}"), help, gauge.clone());
         }
@@ -39,7 +37,6 @@ impl Metrics {
             ("evictions", "Pods evicted through the Eviction API", &metrics.evictions),
             ("forwarded_calls", "Calls passed on to the leader", &metrics.forwarded_calls),
             ("planned_moves", "Moves that consolidation made, or would have made", &metrics.planned_moves),
-            ("policy_reloads", "Edits of the policy file that took effect", &metrics.policy_reloads),
         ] {
             context.register(&format!("kubernetes_{name}"), help, counter.clone());
         }

@@ -114,7 +114,7 @@ pub async fn router(
         max_moves_per_hour: args.max_moves_per_hour.into(),
         max_runs: history_map::MAX_RUNS,
     };
-    let policy = policy::follow(policy_file, &metrics, context)?;
+    let policy = policy::follow(policy_file, context)?;
     if args.consolidation == Consolidation::Evict && (matches!(mode, Mode::Shadow) || !policy.borrow().consolidates) {
         tracing::warn!("--consolidation evict has no effect in shadow mode, or until the policy has `defragment`");
     }

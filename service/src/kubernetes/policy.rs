@@ -4,6 +4,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::gauge::Gauge;
 use swarmfit_solver::backend::Backend;
 use swarmfit_solver::formats::{Consumer, OptionSet};
 use swarmfit_solver::model::Team;
@@ -12,7 +14,6 @@ use swarmfit_solver::simulate::RunTimes;
 use swarmfit_solver::{Options, Parameters};
 use tokio::sync::watch::{self, Receiver, Sender};
 
-use super::metrics::Metrics;
 use crate::failure::Result;
 use crate::http::Context;
 
@@ -71,22 +72,31 @@ impl Policy {
 }
 
 /// The policy, and each good edit of it from now on.
-pub fn follow(path: Option<&Path>, metrics: &Metrics, context: &Context) -> Result<Receiver<Arc<Policy>>> {
+pub fn follow(path: Option<&Path>, context: &Context) -> Result<Receiver<Arc<Policy>>> {
     // A pipe can be read only once, and the server has done so.
     let file = path.filter(|path| path.is_file());
     let content = file.and_then(|path| std::fs::read(path).ok());
     let policy = file.map(Policy::read).transpose()?.or_else(|| path.map(|_| Policy::of(context.defaults.clone())));
     let (sender, receiver) = watch::channel(Arc::new(policy.unwrap_or_default()));
-    metrics.policy_valid.set(1);
+    let (valid, reloads) = (Gauge::default(), Counter::default());
+    valid.set(1);
+    context.register("kubernetes_policy_valid", "0 while the policy file cannot be used", valid.clone());
+    context.register("kubernetes_policy_reloads", "Edits of the policy file that took effect", reloads.clone());
     if let Some(path) = file {
-        let polling = poll(path.into(), content, sender, metrics.clone());
+        let polling = poll(path.into(), content, sender, valid, reloads);
         tokio::spawn(context.shutdown.clone().run_until_cancelled_owned(polling));
     }
     Ok(receiver)
 }
 
 /// Kubelet swaps a link and keeps no useful times, so only the content tells of a change.
-async fn poll(path: PathBuf, mut content: Option<Vec<u8>>, policies: Sender<Arc<Policy>>, metrics: Metrics) {
+async fn poll(
+    path: PathBuf,
+    mut content: Option<Vec<u8>>,
+    policies: Sender<Arc<Policy>>,
+    valid: Gauge,
+    reloads: Counter,
+) {
     loop {
         tokio::time::sleep(POLL_PERIOD).await;
         let (path, before) = (path.clone(), content.clone());
@@ -96,11 +106,11 @@ async fn poll(path: PathBuf, mut content: Option<Vec<u8>>, policies: Sender<Arc<
         };
         let Ok(Some((now, policy))) = tokio::task::spawn_blocking(read).await else { continue };
         content = now;
-        metrics.policy_valid.set(policy.is_ok().into());
+        valid.set(policy.is_ok().into());
         match policy {
             Ok(policy) => {
                 policies.send_replace(Arc::new(policy));
-                metrics.policy_reloads.inc();
+                reloads.inc();
                 tracing::info!("the policy was reloaded");
             }
             Err(error) => tracing::error!(%error, "the policy file cannot be used, so the last good policy stays"),

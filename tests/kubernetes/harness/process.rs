@@ -45,7 +45,7 @@ impl Drop for Process {
         let _ = self.child.wait();
         if std::thread::panicking() {
             let log = self.log();
-            let lines: Vec<&str> = log.lines().filter(|line| !line.contains(r#""status":200"#)).collect();
+            let lines: Vec<&str> = log.lines().filter(|line| !line.contains(r#""message":"request""#)).collect();
             let last = &lines[lines.len().saturating_sub(LOG_LINES_SHOWN)..];
             eprintln!("--- {}\n{}", self.program.display(), last.join("\n"));
         }

@@ -17,6 +17,9 @@ const WRITE_TIME: Duration = Duration::from_secs(8);
 /// Another scheduler that picked a device before it saw our write has written its own by then.
 const RIVAL_TIME: Duration = Duration::from_secs(2);
 
+/// Another scheduler counts as active for this long after one of its pods has waited, since the watch can lag its next.
+const RIVAL_MEMORY: Duration = Duration::from_secs(600);
+
 impl Ledger {
     /// The verdict on a pod whose room is reserved.
     pub(super) fn settle_devices(&mut self, uid: &str, node: String) -> Verdict {
@@ -31,14 +34,23 @@ impl Ledger {
                 || bound.any(|pod| pod.status.start_time.is_none() && self.catalogue.lacks_allocation_of(pod))
         };
         let has_rivals = || {
-            self.waiting
-                .values()
-                .any(|other| other.wants_gpus && !self.is_ours(other) && other.pod.spec.scheduling_gates.is_empty())
+            self.rival_seen.is_some_and(|seen| self.now < seen + RIVAL_MEMORY)
+                || self.waiting.values().any(|other| self.is_rival(&other.pod))
+        };
+        // kube-scheduler 1.34.3 can pick a device again just as it writes the claim that has it. A gang's pods are not
+        // waited for, since they may be waiting for this one.
+        let is_being_picked = || {
+            self.holds.iter().any(|(other, hold)| {
+                other != uid && hold.node() == node && hold.devices == Devices::LeftToScheduler && hold.gang.is_none()
+            })
         };
         let busy = || format!("devices of {node} are being allocated");
         let (devices, verdict) = match allocation {
             Allocation::NotNeeded => (own, Verdict::Node(node)),
-            Allocation::ByScheduler if neighbours().any(|other| matches!(other, Devices::Written(_))) => {
+            Allocation::ByScheduler
+                if own != Devices::LeftToScheduler && is_being_picked()
+                    || neighbours().any(|other| matches!(other, Devices::Written(_))) =>
+            {
                 (own, Verdict::Wait(busy()))
             }
             Allocation::ByScheduler => (Devices::LeftToScheduler, Verdict::Node(node)),
@@ -64,6 +76,19 @@ impl Ledger {
         };
         self.holds.entry(uid.into()).and_modify(|hold| hold.devices = devices);
         verdict
+    }
+
+    /// Notes whether a pod that waits for another scheduler could take a device.
+    pub(super) fn note_rival(&mut self, pod: &Pod) {
+        if self.is_rival(pod) {
+            self.rival_seen = Some(self.now);
+        }
+    }
+
+    fn is_rival(&self, pod: &Pod) -> bool {
+        !self.names_our_scheduler(pod)
+            && pod.spec.scheduling_gates.is_empty()
+            && (pod.requests_gpus() || !pod.spec.resource_claims.is_empty())
     }
 
     /// Whether a held pod may be bound, as far as its claims go.

@@ -141,6 +141,7 @@ impl Ledger {
     pub(super) fn enqueue(&mut self, pod: Arc<Pod>) -> &mut Waiting {
         let (uid, wants_gpus, is_ours) =
             (pod.metadata.uid.clone(), self.catalogue.wants_gpus(&pod), self.names_our_scheduler(&pod));
+        self.note_rival(&pod);
         let before = self.pod(&uid).cloned();
         let is_changed = before.as_ref().is_none_or(|before| {
             before.spec != pod.spec

@@ -59,6 +59,8 @@ pub struct Ledger {
     pub(super) protected: HashMap<Uid, Instant>,
     /// Writes to claims that the watch has not shown, and until when they may still land.
     pub(super) claim_writes: Vec<(ClaimWrite, Instant)>,
+    /// When a pod that another scheduler could give devices last waited.
+    pub(super) rival_seen: Option<Instant>,
     /// Why the last plan left pods out. It holds until room is freed.
     pub(super) refusals: HashMap<Uid, Refusal>,
     /// The lowest priority that the last plan placed, and whether it left out a higher one.
@@ -201,6 +203,7 @@ impl Ledger {
             evicted: HashMap::new(),
             protected: HashMap::new(),
             claim_writes: Vec::new(),
+            rival_seen: None,
             refusals: HashMap::new(),
             plan_min_priority: None,
             planner: None,

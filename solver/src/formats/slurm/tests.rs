@@ -199,7 +199,7 @@ fn any_line_ending_is_recognised() {
 #[test]
 fn a_list_of_node_counts_is_kept_to() {
     assert_eq!(answer_to("NumNodes=1,5,9,13 TresPerNode=gres/gpu:4"), "a");
-    assert!(answer_to("NumNodes=1,3 TresPerJob=gres/gpu:8").contains("asks for 3"));
+    assert!(answer_to("NumNodes=1,3 TresPerJob=gres/gpu:8").contains("needs 3 workers"));
 }
 
 #[test]
@@ -214,8 +214,10 @@ fn a_job_may_use_any_of_its_reservations() {
 #[test]
 fn squeues_oversubscribe_is_read_as_its_version_means_it() {
     let cpus = |column: &str, cells: [&str; 2]| {
-        let rows =
-            format!("JOBID|STATE|PARTITION|CPUS|{column}\n1|PENDING|p|1|{}\n2|PENDING|p|1|{}\n", cells[0], cells[1]);
+        let rows = format!(
+            "JOBID|STATE|PARTITION|TRES_ALLOC|{column}\n1|PENDING|p|cpu=1|{}\n2|PENDING|p|cpu=1|{}\n",
+            cells[0], cells[1]
+        );
         Vec::from_iter(read(TWO_NODES, &rows).unwrap().0.jobs().iter().map(|job| job.cpu_milli / 1000))
     };
     assert_eq!(cpus("OVER_SUBSCRIBE", ["OK", "NO"]), [1, 16]);

@@ -81,3 +81,16 @@ fn swarmfit_gives_way_where_another_scheduler_took_the_same_device() {
     harness.put("ResourceClaim", claim("x"));
     assert_ne!(device(&harness.allocated("x")), device(&theirs));
 }
+
+#[test]
+fn the_scheduler_picks_devices_for_one_pod_of_a_node_at_a_time() {
+    let mut harness = with_devices(2);
+    harness
+        .put("DeviceClass", json!({"metadata": {"name": DRIVER}, "spec": {"extendedResourceName": "nvidia.com/gpu"}}));
+    harness.add([whole("x", 1), whole("y", 1)]);
+    harness.ask("x").unwrap();
+    assert!(harness.refusal("y").contains("are being allocated"));
+    harness.schedule("x");
+    assert_eq!(harness.wait(Duration::ZERO), ["y"]);
+    harness.schedule("y");
+}
