@@ -29,7 +29,11 @@ fn a_burst_of_fractions_fills_each_gpu_and_no_more() {
 
     cluster.admin.delete_pod("half-0");
     cluster.await_running("small", 24);
-    assert!(!replica.process.log().contains(SECRET));
+    let log = replica.process.log();
+    assert!(!log.contains(SECRET));
+    let calls = log.lines().filter(|line| line.contains("/v1/extender/bind"));
+    let peers = calls.map(|line| serde_json::from_str::<Value>(line).unwrap()["peer"].to_string());
+    assert_eq!(std::collections::BTreeSet::from_iter(peers).len(), 1, "HTTP/2 needs one connection");
 }
 
 #[test]
@@ -87,7 +91,7 @@ fn recorded(text: &str) -> Value {
 fn recorded_requests_are_answered_and_bad_ones_refused() {
     let Some(cluster) = Cluster::start() else { return };
     ["n0", "n1", "n2"].iter().for_each(|name| cluster.admin.add_node(&node(name, 8)));
-    let replica = Replica::start(&cluster, cluster.api_port, &[]);
+    let replica = Replica::start(&cluster, cluster.api_port, &["--client-timeout=2"]);
     let call = |verb: &str, body: &Value| replica.client.call("POST", &format!("/v1/extender/{verb}"), body);
 
     let filter = recorded(include_str!("requests/cache-filter.request.json"));
@@ -116,6 +120,11 @@ fn recorded_requests_are_answered_and_bad_ones_refused() {
             assert!(status == 400 && !text.contains(SECRET), "{verb}: {status} {text}");
         }
     }
+    // A client that asks for HTTP/2 and then says nothing is dropped.
+    let mut silent = std::process::Command::new("openssl");
+    silent.args(["s_client", "-ign_eof", "-alpn", "h2", "-connect", &format!("127.0.0.1:{}", replica.port)]);
+    assert!(String::from_utf8_lossy(&silent.output().unwrap().stdout).contains("ALPN protocol: h2"));
+
     let stranger = Client::of_replica(replica.port, &cluster.path("scheduler"), false);
     assert_eq!(stranger.call("POST", "/v1/extender/filter", &filter).unwrap_err().0, 401);
 

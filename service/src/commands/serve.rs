@@ -60,7 +60,8 @@ pub fn run(args: &Args, warnings: &[String]) -> Result {
 }
 
 async fn serve(args: &Args, log: &Log) -> Result {
-    let guard = Guard::new(&args.guard, args.server.listen)?;
+    // kube-scheduler keeps only two HTTP/1.1 connections, and would shake hands again for a third of its bind calls.
+    let guard = Guard::new(&args.guard, args.server.listen, args.kubernetes.is_extender())?;
     let (mut defaults, warnings) = args.policy_file.load()?;
     // The server has no use for it, but Kubernetes mode has.
     defaults.given.retain(|&option, _| option != "run_times" || !args.kubernetes.is_on());

@@ -45,10 +45,10 @@ pub(crate) struct Guard {
 
 impl Guard {
     /// Reads the credentials, and refuses to leave `address` open by accident.
-    pub fn new(args: &GuardArgs, address: SocketAddr) -> Result<Self, InputError> {
+    pub fn new(args: &GuardArgs, address: SocketAddr, offers_http2: bool) -> Result<Self, InputError> {
         let guard = Self {
             tokens: Tokens::load(args.token_file.as_deref(), args.read_token_file.as_deref())?,
-            tls: Tls::load(&args.tls)?,
+            tls: Tls::load(&args.tls, offers_http2)?,
             allowed_hosts: args.allowed_host.clone(),
             is_loopback: address.ip().to_canonical().is_loopback(),
         };

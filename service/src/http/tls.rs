@@ -18,6 +18,8 @@ use super::Access;
 use super::socket::Socket;
 use crate::text_file;
 
+pub const HTTP2: &[u8] = b"h2";
+
 #[derive(clap::Args)]
 pub struct TlsArgs {
     /// Serve HTTPS with this certificate, and any intermediates after it, in PEM
@@ -56,7 +58,7 @@ pub struct Tls {
 
 impl Tls {
     /// None if the flags ask for plain HTTP.
-    pub fn load(args: &TlsArgs) -> Result<Option<Self>, InputError> {
+    pub fn load(args: &TlsArgs, offers_http2: bool) -> Result<Option<Self>, InputError> {
         let (Some(chain), Some(key)) = (&args.tls_cert, &args.tls_key) else { return Ok(None) };
         let verifier = args.tls_client_ca.as_deref().map(verifier).transpose()?;
         let mut config = ServerConfig::builder_with_provider(provider())
@@ -65,7 +67,8 @@ impl Tls {
             .with_client_cert_verifier(verifier.unwrap_or_else(WebPkiClientVerifier::no_client_auth))
             .with_single_cert(certificates(chain)?, private_key(key)?)
             .map_err(|error| unusable(key, format!("it is no key for {}: {error}", chain.display())))?;
-        config.alpn_protocols = vec![b"http/1.1".to_vec()];
+        config.alpn_protocols =
+            Vec::from_iter(offers_http2.then(|| HTTP2.to_vec()).into_iter().chain([b"http/1.1".to_vec()]));
         Ok(Some(Self {
             acceptor: Arc::new(config).into(),
             writers: args.tls_client_writer.clone(),
@@ -93,7 +96,7 @@ impl Tls {
     }
 }
 
-/// It has X25519MLKEM768, for which kube-scheduler sends its first key. With *ring*, each of the scheduler's many
+/// It has X25519MLKEM768, for which kube-scheduler sends its first key. With *ring*, each of the scheduler's
 /// connections would take a second round trip and the much slower P-384.
 fn provider() -> Arc<rustls::crypto::CryptoProvider> {
     Arc::new(rustls::crypto::aws_lc_rs::default_provider())

@@ -33,7 +33,7 @@ impl Leader {
     }
 
     /// Slows the scheduler to the API server's pace. It filters faster than pods can be bound, and the bind calls
-    /// that piled up would each need a new connection, and then time out.
+    /// that piled up would time out.
     pub async fn let_bindings_catch_up(&self) {
         let _ = timeout(MAX_THROTTLE, self.binding_slots.acquire()).await;
     }

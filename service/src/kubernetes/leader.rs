@@ -19,7 +19,7 @@ use super::policy::Policy;
 use super::team_metrics::keep_team_metrics;
 use super::watch::Watches;
 
-/// Each bind call in flight holds one of the scheduler's connections, and it keeps only two for reuse.
+/// Each holds a connection to the API server.
 const MAX_BINDINGS_AT_ONCE: usize = 16;
 /// After a change that may let a pod in, the scheduler has this long to ask by itself. That saves a write.
 const MIN_TICK: Duration = Duration::from_millis(20);

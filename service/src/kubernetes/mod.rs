@@ -86,6 +86,10 @@ impl Args {
     pub fn is_on(&self) -> bool {
         self.kubernetes.is_some()
     }
+
+    pub fn is_extender(&self) -> bool {
+        matches!(self.kubernetes, Some(Mode::Extender))
+    }
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
