@@ -11,8 +11,8 @@ use crate::tally::Tally;
 const NODES: usize = 16;
 const GPUS_PER_NODE: usize = 8;
 const PODS_IN_ALL: usize = 500;
-/// Each with its weight. All submit alike, so the weights decide who waits.
-const TEAMS: [(&str, u32); 3] = [("vision", 3), ("speech", 2), ("search", 1)];
+/// All submit alike.
+const TEAMS: [&str; 3] = ["vision", "speech", "search"];
 const GPU_COUNTS: [u32; 8] = [1, 1, 1, 1, 2, 2, 4, 8];
 /// Run times are log-uniform from 10 to 100 minutes, sped up 120 times.
 const SHORTEST_S: f64 = 5.0;
@@ -33,7 +33,7 @@ fn trace(seed: u64) -> Vec<Arrival> {
     let mut random = fastrand::Rng::with_seed(seed);
     let mut arrivals = Vec::from_iter((0..PODS_IN_ALL).map(|number| Arrival {
         name: format!("pod-{number}"),
-        team: TEAMS[random.usize(..TEAMS.len())].0,
+        team: TEAMS[random.usize(..TEAMS.len())],
         gpus: GPU_COUNTS[random.usize(..GPU_COUNTS.len())],
         submit_s: random.f64(),
         duration_s: SHORTEST_S * 10_f64.powf(random.f64()),
@@ -46,7 +46,8 @@ fn trace(seed: u64) -> Vec<Arrival> {
 
 /// The pods state their durations, and the replay is told them.
 fn policy() -> Value {
-    json!({"teams": TEAMS.map(|(name, weight)| json!({"name": name, "weight": weight})), "run_times": "oracle"})
+    let teams = json!([{"name": TEAMS[0], "weight": 3, "quota_gpus": 56}, {"name": TEAMS[1], "weight": 2, "quota_gpus": 40}, {"name": TEAMS[2], "quota_gpus": 24, "limit_gpus": 36}]);
+    json!({"teams": teams, "preempt": false, "run_times": "oracle"})
 }
 
 /// Each arrival's start.
@@ -121,8 +122,8 @@ fn row(arrivals: &[Arrival], starts_s: &[f64]) -> String {
     let share = |team: &str| {
         runs().filter(|run| run.0.team == team).map(gpu_time).sum::<f64>() / runs().map(gpu_time).sum::<f64>()
     };
-    let shares = TEAMS.map(|(team, _)| format!("{:.1}", 100.0 * share(team))).join(", ");
-    format!("{shares} | {} | {}", mean_wait_s(None), TEAMS.map(|(team, _)| mean_wait_s(Some(team))).join(", "))
+    let shares = TEAMS.map(|team| format!("{:.1}", 100.0 * share(team))).join(", ");
+    format!("{shares} | {} | {}", mean_wait_s(None), TEAMS.map(|team| mean_wait_s(Some(team))).join(", "))
 }
 
 pub fn compare(seeds: &[u64], contenders: &[&str]) {

@@ -19,6 +19,9 @@ pub const MIN_PODS_TO_SEARCH: usize = 32;
 /// Far less than the scheduler and the API server spend on a pod.
 const SEARCH_TIME_PER_POD: Duration = Duration::from_micros(100);
 
+/// A pod takes a while to start and to stop. Until it is this late, it is expected to end at any moment.
+const END_GRACE_MS: i64 = 30_000;
+
 /// What a cycle may do, and what it takes for granted.
 #[derive(Default)]
 pub(super) struct Premises<'a> {
@@ -150,8 +153,11 @@ impl Ledger {
         }
         let predicted_ms =
             || self.history.expected_ms(run.filter(|_| self.policy.predicts)?, &self.policy.options.rules, now_ms);
-        let until_deletion_ms =
-            pod.metadata.deletion_timestamp.zip(run).map(|(due, run)| run.ran_ms(now_ms.max(due.ms)));
+        let until_deletion_ms = pod.metadata.deletion_timestamp.zip(run).map(|(due, run)| run.ran_ms(due.ms));
+        let with_grace = |duration_ms: i64| match run.map_or(0, |run| run.ran_ms(now_ms)) {
+            ran_ms if (0..END_GRACE_MS).contains(&(ran_ms - duration_ms)) => ran_ms + 1,
+            _ => duration_ms,
+        };
         Standing {
             team: run.map_or_else(|| self.team_of(pod), |run| run.team.clone()),
             gang,
@@ -159,7 +165,8 @@ impl Ledger {
             duration_ms: until_deletion_ms
                 .or_else(|| pod.stated_duration_ms()?.ok())
                 .or_else(predicted_ms)
-                .or(pod.time_limit_ms()),
+                .or(pod.time_limit_ms())
+                .map(with_grace),
             ..Standing::default()
         }
     }

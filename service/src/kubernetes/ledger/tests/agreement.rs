@@ -1,11 +1,12 @@
-//! The ledger has no placement rule of its own: it answers as `solve` does.
+//! The ledger has no placement rule of its own: it answers as `solve` and `simulate` do.
 
 use std::cmp::Reverse;
 
 use fastrand::Rng;
 use swarmfit_solver::formats::kubernetes::{GPU_INDICES, Import};
 use swarmfit_solver::model::Outcome;
-use swarmfit_solver::{Options, Parameters, Solver};
+use swarmfit_solver::predict::{PastJob, Submission};
+use swarmfit_solver::{Options, Parameters, Solver, simulate};
 
 use super::*;
 
@@ -81,4 +82,75 @@ fn the_extender_and_solve_give_the_same_verdicts_and_places() {
         refused += places.iter().filter(|place| place.is_none()).count();
     }
     assert!(placed > 400 && refused > 400, "{placed} placed and {refused} refused");
+}
+
+/// Each pod with its submit time and its duration, in milliseconds and by arrival. They ask for half more than there is.
+fn overload(rng: &mut Rng, gpus: u32) -> Vec<(Pod, u64, u64)> {
+    let mut submit_ms = 0;
+    let pods = (0..250).map(|number| {
+        let (count, duration_s) = ([1, 1, 1, 1, 2, 2, 4, 8][rng.usize(..8)], rng.u64(5..50));
+        submit_ms += rng.u64(..92_000 / u64::from(gpus));
+        let pod = lasting(&duration_s.to_string(), whole(&format!("p{number}"), count));
+        (of_team(["a", "b", "c"][rng.usize(..3)], pod), submit_ms, duration_s * 1000)
+    });
+    pods.collect()
+}
+
+fn mean_wait_in_the_ledger_s(mut harness: Harness, trace: &[(Pod, u64, u64)]) -> f64 {
+    let mut events = std::collections::BTreeSet::from_iter(trace.iter().enumerate().map(|(at, own)| (own.1, true, at)));
+    let (began, mut waited_ms) = (harness.now, 0);
+    while let Some((now_ms, arrives, at)) = events.pop_first() {
+        harness.now = began + Duration::from_millis(now_ms);
+        harness.ledger.advance(harness.now);
+        let mut due = Vec::new();
+        if arrives {
+            harness.add([trace[at].0.clone()]);
+            due.extend(harness.ask(&format!("p{at}")).is_ok().then(|| format!("p{at}")));
+        } else {
+            harness.ledger.remove_pod(&format!("p{at}"));
+        }
+        for name in [due, harness.wait(Duration::ZERO)].concat() {
+            let at: usize = name[1..].parse().unwrap();
+            harness.schedule(&name);
+            events.insert((now_ms + trace[at].2, false, at));
+            waited_ms += now_ms - trace[at].1;
+        }
+    }
+    assert!(harness.ledger.waiting.is_empty());
+    waited_ms as f64 / 1000.0 / trace.len() as f64
+}
+
+#[test]
+fn over_time_pods_wait_as_long_as_in_a_replay() {
+    let options = json!({"teams": [{"name": "a", "weight": 3}, {"name": "b", "weight": 2}, {"name": "c"}], "run_times": "oracle"});
+    for seed in 0..2 {
+        let (nodes, trace) = (
+            Vec::from_iter((0..16).map(|number| node(&format!("n{number:02}"), 8))),
+            overload(&mut Rng::with_seed(seed), 128),
+        );
+        let mut import = Import::default();
+        nodes.iter().for_each(|node| import.add_node(node));
+        let past_job = |(pod, submit_ms, duration_ms): &(Pod, u64, u64)| {
+            let mut job = pod.to_job();
+            job.terms_mut().team.clone_from(&pod.metadata.namespace);
+            PastJob::new(Submission::new(job, "", *submit_ms as f64 / 1000.0), *duration_ms as f64 / 1000.0)
+        };
+        let mut of_replay = simulate::Options::default();
+        (of_replay.rules, of_replay.run_times, of_replay.steps) =
+            (policy(options.clone()).options.rules.clone(), simulate::RunTimes::Oracle, Some(0));
+        let replay = simulate::replay(
+            import.finish().unwrap().value.nodes(),
+            &Vec::from_iter(trace.iter().map(past_job)),
+            &of_replay,
+            &|_| (),
+        );
+        let (expected_s, live_s) = (
+            replay.unwrap().figures.mean_wait_s,
+            mean_wait_in_the_ledger_s(Harness::under(options.clone(), nodes), &trace),
+        );
+        assert!(
+            expected_s > 5.0 && (live_s / expected_s - 1.0).abs() < 0.03,
+            "seed {seed}: {live_s} s for {expected_s} s"
+        );
+    }
 }

@@ -114,3 +114,14 @@ fn a_teams_figures_count_shares_and_waits() {
     let TeamFigures { gpus, waiting_pods, longest_wait_s, new_waits_s } = &harness.ledger.take_figures()["ns"];
     assert_eq!((*gpus, *waiting_pods, longest_wait_s.floor(), new_waits_s[0].floor()), (0.5, 1, 60.0, 60.0));
 }
+
+#[test]
+fn a_reservation_waits_for_a_pod_that_is_a_little_late() {
+    let mut harness = Harness::under(json!({"preempt": false}), [node("a", 8)]);
+    harness.run([lasting("2h", whole("late", 4))]);
+    harness.add([ranked(1, whole("wide", 8))]);
+    harness.now += MINUTE * 120 + Duration::from_secs(5);
+    harness.add([lasting("10min", whole("short", 1))]);
+    assert!(harness.refusal("short").contains("reserved"));
+    assert_eq!(harness.wait(MINUTE), ["short"]);
+}
