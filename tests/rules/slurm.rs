@@ -127,6 +127,14 @@ fn json_gives_the_same_answer_as_text() {
 }
 
 #[test]
+fn json_keeps_a_list_of_node_counts() {
+    let job = json!({"job_id": 1, "job_state": ["PENDING"], "partition": "p", "cpus": 1, "node_count": 1, "job_size_str": ["1", "3"], "tres_per_job": "gres/gpu:6"});
+    let node = |name| json!({"name": name, "cpus": 16, "real_memory": 64_000, "state": ["IDLE"], "gres": "gpu:4", "partitions": ["p"]});
+    let cluster = printed("nodes", json!(["a", "b", "c"].map(node))) + &printed("jobs", json!([job]));
+    assert_eq!(Answer::to(cluster, json!({})).workers_by_node().len(), 3);
+}
+
+#[test]
 fn sacct_json_replays() {
     let tres = json!([{"type": "cpu", "name": "", "count": 2}, {"type": "mem", "name": "", "count": 1024}, {"type": "node", "name": "", "count": 1}, {"type": "gres", "name": "gpu", "count": 4}]);
     let job = |id: u32| {

@@ -192,6 +192,7 @@ fn job(own: &Value) -> String {
     let array = ["array_job_id", "array_task_id", "array_task_string"].map(|member| &own[member]);
     let is_exclusive = state(&own["shared"]) == "none" || state(&own["exclusive"]) == "true";
     let (least, most) = (text(&own["node_count"]), positive(&own["max_nodes"]));
+    let listed = Some(text(&own["job_size_str"])).filter(|counts| !counts.is_empty() && text(&own["nodes"]).is_empty());
     let per_node = Some(&own["memory_per_node"]).filter(|_| positive(&own["memory_per_cpu"]).is_none());
     let mut fields = vec![
         ("JobId", id(own, array, [&own["het_job_id"], &own["het_job_offset"]])),
@@ -199,7 +200,7 @@ fn job(own: &Value) -> String {
         ("SubmitTime", time(&own["submit_time"])),
         ("StartTime", time(&own["start_time"])),
         ("TimeLimit", minutes(&own["time_limit"])),
-        ("NumNodes", most.map_or(least.clone(), |most| format!("{least}-{most}"))),
+        ("NumNodes", listed.or(most.map(|most| format!("{least}-{most}"))).unwrap_or(least)),
         ("MinMemoryNode", shown(per_node.map(text))),
         ("ReqNodeList", text(&own["required_nodes"])),
         ("Exclusive", if is_exclusive { "NODE" } else { "NO" }.into()),
