@@ -3,9 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
+use axum::http::Request;
+use futures_util::StreamExt;
+use kube::core::WatchEvent;
 use serde_json::{Value, json};
 
-use crate::harness::{self, CLAIMS, Cluster, DRA, PODS, Replica, TEAM, labelled, name, node_of, wait_until};
+use crate::harness::{self, CLAIMS, Cluster, DRA, PODS, RUNTIME, Replica, TEAM, labelled, name, node_of, wait_until};
 use crate::kubelet::Kubelet;
 use crate::proxy::Proxy;
 
@@ -61,6 +64,23 @@ fn audit(cluster: &Cluster) -> (usize, usize) {
     (pods.iter().filter_map(node_of).count(), gangs.values().filter(|&&bound| bound < GANG_SIZE).count())
 }
 
+/// Returns as the first pod of the last of so many gangs is bound, which is the worst moment to die.
+fn await_begun_gangs(cluster: &Cluster, count: usize) {
+    let request =
+        Request::get(format!("{PODS}?watch=1&timeoutSeconds=120&labelSelector={GANG}")).body(Vec::new()).unwrap();
+    RUNTIME.block_on(async {
+        let (mut events, mut begun) =
+            (std::pin::pin!(cluster.admin.0.request_events::<Value>(request).await.unwrap()), BTreeSet::new());
+        while begun.len() < count {
+            if let WatchEvent::Added(pod) | WatchEvent::Modified(pod) =
+                events.next().await.expect("too few gangs were begun").unwrap()
+            {
+                begun.extend(node_of(&pod).map(|_| pod["metadata"]["labels"][GANG].to_string()));
+            }
+        }
+    });
+}
+
 /// Does the work of the claims' controller too.
 fn clear(cluster: &Cluster) {
     cluster.admin.call("DELETE", &format!("{PODS}?gracePeriodSeconds=0"), &Value::Null).unwrap();
@@ -97,10 +117,10 @@ pub fn kill_leaders(kills: usize, seed: u64) -> Option<Vec<Round>> {
     let mut rounds = Vec::new();
     for round in 0..kills {
         let (follower, pods) = (Replica::start(&cluster, cluster.api_port, &[]), burst(&cluster, &mut random, round));
-        let fatal_bindings = leader.metric("bindings_total") + random.u64(1..12);
+        let fatal_gang = random.usize(1..4);
         std::thread::scope(|scope| {
             scope.spawn(|| cluster.admin.add_pods(pods));
-            harness::wait_closely("the burst is under way", || leader.metric("bindings_total") >= fatal_bindings);
+            await_begun_gangs(&cluster, fatal_gang);
             drop(std::mem::replace(&mut leader, follower));
             service.redirect(leader.port);
         });

@@ -184,22 +184,11 @@ profiles:
 ";
 
 #[track_caller]
-pub fn wait_until(what: &str, holds: impl FnMut() -> bool) {
-    poll(what, Duration::from_millis(100), holds);
-}
-
-/// For a moment that soon passes.
-#[track_caller]
-pub fn wait_closely(what: &str, holds: impl FnMut() -> bool) {
-    poll(what, Duration::from_millis(2), holds);
-}
-
-#[track_caller]
-fn poll(what: &str, pause: Duration, mut holds: impl FnMut() -> bool) {
+pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
     let deadline = Instant::now() + PATIENCE;
     while !holds() {
         assert!(Instant::now() < deadline, "waited in vain until {what}");
-        std::thread::sleep(pause);
+        std::thread::sleep(Duration::from_millis(100));
     }
 }
 
