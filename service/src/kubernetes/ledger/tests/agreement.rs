@@ -85,13 +85,14 @@ fn the_extender_and_solve_give_the_same_verdicts_and_places() {
 }
 
 /// Each pod with its submit time and its duration, in milliseconds and by arrival. They ask for half more than there is.
+/// Few ends coincide: a replay takes those as one event, where a watch reports them in turn.
 fn overload(rng: &mut Rng, gpus: u32) -> Vec<(Pod, u64, u64)> {
     let mut submit_ms = 0;
     let pods = (0..250).map(|number| {
-        let (count, duration_s) = ([1, 1, 1, 1, 2, 2, 4, 8][rng.usize(..8)], rng.u64(5..50));
+        let (count, duration_ms) = ([1, 1, 1, 1, 2, 2, 4, 8][rng.usize(..8)], rng.u64(5000..50_000));
         submit_ms += rng.u64(..92_000 / u64::from(gpus));
-        let pod = lasting(&duration_s.to_string(), whole(&format!("p{number}"), count));
-        (of_team(["a", "b", "c"][rng.usize(..3)], pod), submit_ms, duration_s * 1000)
+        let pod = lasting(&(duration_ms as f64 / 1000.0).to_string(), whole(&format!("p{number}"), count));
+        (of_team(["a", "b", "c"][rng.usize(..3)], pod), submit_ms, duration_ms)
     });
     pods.collect()
 }
