@@ -27,10 +27,10 @@ impl Ledger {
             return Verdict::Node(node);
         };
         let neighbours =
-            || self.holds.iter().filter(|other| other.0 != uid && other.1.node() == node).map(|other| other.1.devices);
+            || self.holds.iter().filter(|other| other.0 != uid && other.1.node() == node).map(|other| other.1);
         let is_unsettled = || {
             let mut bound = self.nodes.get(&node).into_iter().flat_map(|own| own.pods());
-            neighbours().any(|other| other == Devices::LeftToScheduler)
+            neighbours().any(|other| other.devices == Devices::LeftToScheduler)
                 || bound.any(|pod| pod.status.start_time.is_none() && self.catalogue.lacks_allocation_of(pod))
         };
         let has_rivals = || {
@@ -39,17 +39,14 @@ impl Ledger {
         };
         // kube-scheduler 1.34.3 can pick a device again just as it writes the claim that has it. A gang's pods are not
         // waited for, since they may be waiting for this one.
-        let is_being_picked = || {
-            self.holds.iter().any(|(other, hold)| {
-                other != uid && hold.node() == node && hold.devices == Devices::LeftToScheduler && hold.gang.is_none()
-            })
-        };
+        let is_being_picked =
+            || neighbours().any(|other| other.devices == Devices::LeftToScheduler && other.gang.is_none());
         let busy = || format!("devices of {node} are being allocated");
         let (devices, verdict) = match allocation {
             Allocation::NotNeeded => (own, Verdict::Node(node)),
             Allocation::ByScheduler
                 if own != Devices::LeftToScheduler && is_being_picked()
-                    || neighbours().any(|other| matches!(other, Devices::Written(_))) =>
+                    || neighbours().any(|other| matches!(other.devices, Devices::Written(_))) =>
             {
                 (own, Verdict::Wait(busy()))
             }
