@@ -327,3 +327,21 @@ fn a_pod_goes_where_its_volume_is() {
     assert_eq!(answer.nodes_of("ml/data"), ["b1"]);
     answer.assert_waits("ml/missing", ("selector", "volume", false), "does not exist");
 }
+
+#[test]
+fn a_pod_that_never_preempts_evicts_nobody_and_the_checker_knows() {
+    let cluster = |policy: &str| {
+        let gpus = asking(json!({"nvidia.com/gpu": 2}));
+        let urgent = pod("urgent", and(gpus.clone(), json!({"priority": 9, "preemptionPolicy": policy})));
+        export(&[zones(&["a1"]), vec![pod("low", and(gpus, json!({"nodeName": "a1"}))), urgent]])
+    };
+    let options = json!({"preempt": true});
+    assert!(Answer::to(cluster("Never"), options.clone()).started().is_empty());
+    let evicting = Answer::to(cluster("PreemptLowerPriority"), options.clone());
+    assert_eq!(evicting.each("evictions", "job"), ["ml/low"]);
+
+    let folder = folder_with(cluster("Never"), &options);
+    folder.write("answer.json", evicting.0.to_string());
+    let run = folder.run(&format!("check {FILES} --policy-file policy.json --placements answer.json"));
+    assert!(run.code == Some(1) && (run.stdout.clone() + &run.stderr).contains("which never preempts"), "{run:?}");
+}

@@ -58,6 +58,10 @@ impl<'a> Audit<'a> {
         let Some(winner) = step.for_job.filter(|&job| matches!(self.fates[job], Fate::Starts(_))) else {
             return self.report(Rule::UselessEviction, step.job, "is evicted for no job that starts");
         };
+        if self.job(winner).never_evicts() {
+            let what = format!("is evicted for {}, which never preempts", quoted(&self.job(winner).name));
+            self.report(Rule::Eviction, step.job, &what);
+        }
         let team = victim.terms().team.as_str();
         let debts = reclaims.debts.entry((winner, team)).or_insert_with(|| self.debts(self.job(winner), victim));
         let (lower, higher) = (victim.terms().priority, self.job(winner).terms().priority);

@@ -84,6 +84,10 @@ impl Job {
         self.terms().imported.as_ref()?.budget.as_ref()
     }
 
+    pub(crate) fn never_evicts(&self) -> bool {
+        self.terms().imported.as_ref().is_some_and(|rules| rules.never_evicts)
+    }
+
     pub(crate) fn device_filter(&self) -> Option<&DeviceFilter> {
         self.terms().imported.as_ref()?.device_filter.as_deref()
     }

@@ -99,7 +99,7 @@ impl ClusterState {
                 priority: terms.priority,
                 preemptible: terms.preemptible,
                 movable: terms.movable && terms.gang.is_none() && unbound.len() == 1,
-                may_evict: !rows.iter().any(|row| row.1.terms().imported.as_ref().is_some_and(|own| own.never_evicts)),
+                may_evict: !rows.iter().any(|row| row.1.never_evicts()),
                 budget: rows[0].1.budget().cloned(),
                 submit_ms,
                 deadline_ms: terms.deadline_ms,
