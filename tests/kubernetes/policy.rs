@@ -67,7 +67,11 @@ fn a_blocked_pod_is_passed_only_by_those_that_end_in_time() {
     cluster.await_reason("small", "reserved");
     cluster.admin.add_pods([lasting("5min", pod("short", ONE))]);
     cluster.await_running("short", 1);
-    ["first", "short"].iter().for_each(|name| cluster.admin.delete_pod(name));
+    cluster.admin.delete_pod("first");
+    // This one needs the GPUs of `first`, so the small pods have been offered them too.
+    cluster.admin.add_pods([lasting("1min", pod("shorter", &[("gpu", 4)]))]);
+    cluster.await_running("shorter", 1);
+    ["shorter", "short"].iter().for_each(|name| cluster.admin.delete_pod(name));
     cluster.await_running("wide", 1);
     assert_eq!(cluster.bound("small"), 0);
 }

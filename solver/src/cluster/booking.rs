@@ -136,7 +136,8 @@ impl Booking {
         if self.job.terms().duration_ms.is_some() {
             return;
         }
-        let predicted = predictor.and_then(|predictor| predictor.predict(&self.submission()).ok()?.run_time_s);
+        let predicted =
+            predictor.and_then(|predictor| predictor.predict(&self.submission()).ok()?.schedulable_run_time_s());
         let predicted_ms = predicted.map(|run_time_s| (run_time_s.mean * 1000.0) as i64);
         if let Some(duration_ms) = predicted_ms.or_else(|| self.submitter.as_ref()?.time_limit_ms) {
             self.job.terms_mut().duration_ms = Some(duration_ms.clamp(0, crate::model::limits::MAX_TIME_MS));

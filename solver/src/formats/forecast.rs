@@ -48,7 +48,7 @@ impl Forecast<'_> {
             })
             .unzip();
         for (job, prediction) in jobs.into_iter().zip(self.model.predict_batch(&submissions)?) {
-            if let Some(run_time_s) = prediction.run_time_s {
+            if let Some(run_time_s) = prediction.schedulable_run_time_s() {
                 job.terms_mut().duration_ms = Some(milliseconds(run_time_s.mean).clamp(0, MAX_TIME_MS));
             }
         }

@@ -2,6 +2,9 @@
 
 use std::fmt;
 
+/// A group with fewer finished jobs than this is too little history to rest on.
+pub(super) const ENOUGH_JOBS: u32 = 3;
+
 /// Everything predicted for one job. A quantity that the history never recorded is `None`.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
@@ -33,6 +36,11 @@ impl Prediction {
         gpu_memory_mib: None,
         right_size: RightSize { cpu_milli: None, memory_mib: None, gpu_share_milli: None, gpu_memory_mib: None },
     };
+
+    /// The run time that a scheduler may count on. One or two stray jobs are no ground for entering a reservation.
+    pub(crate) fn schedulable_run_time_s(&self) -> Option<Estimate> {
+        self.run_time_s.filter(|estimate| estimate.basis != Basis::Cluster || estimate.jobs >= ENOUGH_JOBS)
+    }
 }
 
 /// A distribution, with `p10 <= p50 <= p90`.

@@ -3,14 +3,13 @@
 //! Trees are poor at copying an input to their output, so levels are given relative to the first guess.
 //! The order and meaning of the features are part of the model file's version.
 
+use super::answer::ENOUGH_JOBS;
 use super::history::{Group, History, Key, Keys};
 use super::summary::Summary;
 use super::target::{Target, level};
 use super::window::WINDOW;
 use super::{Basis, MAX_ATTRIBUTES, Submission};
 
-/// A group with fewer finished jobs than this is too little history to rest on.
-const ENOUGH_JOBS: u32 = 3;
 /// A group's mean is pulled towards that of the wider group as if by this many jobs.
 const MEAN_PRIOR_JOBS: f64 = 10.0;
 /// User, project and GPU models.

@@ -71,7 +71,7 @@ impl Estimates {
                     (Some(seconds(now_ms).min(MAX_SECONDS)), seconds(done_ms));
                 self.predictor
                     .predict(&submission)?
-                    .run_time_s
+                    .schedulable_run_time_s()
                     .map(|estimate| expected_total_ms(estimate, done_ms, self.equals_evict))
             }
         };

@@ -171,7 +171,7 @@ impl History {
         let submission =
             Submission { elapsed_s: seconds(run.ran_ms(now_ms)), submit_s: Some(seconds(now_ms)), ..run.submission() };
         Some(expected_total_ms(
-            self.predictor.predict(&submission).ok()?.run_time_s?,
+            self.predictor.predict(&submission).ok()?.schedulable_run_time_s()?,
             run.ran_ms(now_ms),
             rules.preempt_equal,
         ))

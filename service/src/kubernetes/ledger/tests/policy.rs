@@ -77,6 +77,22 @@ fn a_blocked_pod_reserves_and_only_short_pods_pass_it() {
 }
 
 #[test]
+fn one_or_two_ended_pods_let_no_other_into_a_reservation() {
+    let mut harness = Harness::under(json!({"preempt": false}), [node("a", 8)]);
+    harness.run([lasting("5min", whole("running", 1)), whole("x", 1), whole("y", 1), whole("z", 1)]);
+    harness.add([ranked(1000, whole("wide", 8))]);
+    harness.refusal("wide");
+    harness.add([whole("untold", 1)]);
+    harness.wait(Duration::from_secs(2));
+    for name in ["x", "y"] {
+        harness.ledger.remove_pod(name);
+        assert!(harness.refusal("untold").contains("reserved"), "after {name}");
+    }
+    harness.ledger.remove_pod("z");
+    harness.schedule("untold");
+}
+
+#[test]
 fn a_higher_priority_is_not_passed_although_no_end_is_known() {
     let mut harness = Harness::under(json!({"preempt": false}), [node("a", 8)]);
     harness.run([whole("running", 4)]);
