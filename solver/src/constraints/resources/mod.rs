@@ -101,7 +101,7 @@ impl Shortfalls {
         let Some((node, gap)) = self.nearest(fleet, free, shape) else {
             return Arc::new(if fleet.len() == 0 { words::no_nodes() } else { words::no_match(fleet, job) });
         };
-        let reason = Arc::new(words::nearest(fleet, free, node, job, &gap));
+        let reason = Arc::new(words::nearest(fleet, free, node, job, shape, &gap));
         // Jobs of one shape can name different models and labels that the cluster lacks.
         if gap.obstacle < Obstacle::Model {
             let quoted = (gap.obstacle == Obstacle::Busy).then(|| (node, gap.distance()));

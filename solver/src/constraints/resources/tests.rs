@@ -91,6 +91,20 @@ fn each_job_hears_of_its_own_missing_model_or_label() {
 }
 
 #[test]
+fn gpus_that_a_job_does_not_accept_are_not_said_to_be_busy_or_missing() {
+    let nodes = [Node::new("a", 8000, 8000).with_devices(vec![Device::new("H100"), Device::new("T4")])];
+    let of_h100 = |gpus| Job { models: vec!["H100".into()], ..asking(gpus) };
+    for (asked, lack) in [
+        (GpuRequest::whole(1), "has 0 idle suitable GPUs (needs 1)"),
+        (GpuRequest::share(500), "has 0.25 of a suitable GPU free (needs 0.5)"),
+        (GpuRequest::whole(2), "has 1 suitable GPU (needs 2)"),
+    ] {
+        let reason = why(&nodes, &[running(0, GpuRequest::share(750)), of_h100(asked)]);
+        assert!(reason.ends_with(lack), "{reason}");
+    }
+}
+
+#[test]
 fn a_closed_node_is_not_for_ever() {
     let (small, job) = (node("b", 8, 1), asking(GpuRequest::whole(2)));
     let cordoned = Node { cordoned: true, ..node("a", 8, 2) };

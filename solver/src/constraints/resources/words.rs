@@ -7,6 +7,7 @@ use crate::base::text::decimal;
 use crate::model::{Hold, Job, Reason, ReasonCode, quoted};
 use crate::state::capacity::FreeCapacity;
 use crate::state::fleet::Fleet;
+use crate::state::shapes::Shape;
 
 /// The most entries of a user's list that a message repeats.
 const MAX_LISTED: usize = 8;
@@ -67,7 +68,7 @@ pub(super) fn gang(workers: u32, fit_now: u32, fit_when_idle: u32) -> Reason {
 }
 
 /// Why a job does not fit, given the node that came nearest.
-pub(super) fn nearest(fleet: &Fleet, free: &FreeCapacity, node: usize, job: &Job, gap: &Gap) -> Reason {
+pub(super) fn nearest(fleet: &Fleet, free: &FreeCapacity, node: usize, job: &Job, shape: Shape, gap: &Gap) -> Reason {
     let name = &fleet.node(node).name;
     let (code, message) = match gap.obstacle {
         Obstacle::Selector => return no_match(fleet, job),
@@ -83,7 +84,9 @@ pub(super) fn nearest(fleet: &Fleet, free: &FreeCapacity, node: usize, job: &Job
             let mut lacking: Vec<Shortfall> = gap.shortfalls.iter().flatten().copied().collect();
             lacking.sort_by_key(|shortfall| Reverse(shortfall.missing_ppm()));
             let busy = gap.obstacle == Obstacle::Busy;
-            let lacks = list(lacking.iter().map(|&shortfall| has(shortfall, busy)), " and ");
+            let suits_all = fleet.cards_of(node).iter().all(|card| shape.demand.accepts_model(card));
+            let gpu = if suits_all { "GPU" } else { "suitable GPU" };
+            let lacks = list(lacking.iter().map(|&shortfall| has(shortfall, busy, gpu)), " and ");
             let lead = if busy { "no node has room now" } else { "no node is large enough" };
             let code = lacking.first().map_or(ReasonCode::GpuCount, |shortfall| shortfall.code);
             (code, format!("{lead}; the nearest, {name}, has {lacks}"))
@@ -109,17 +112,17 @@ fn no_model(fleet: &Fleet, job: &Job) -> Reason {
     Reason::new(ReasonCode::GpuModel, true, format!("{nodes} has a GPU of model {wanted}; the cluster has {present}"))
 }
 
-/// What a node has of one resource, beside what the job needs.
-fn has(Shortfall { code, need, have }: Shortfall, busy: bool) -> String {
+/// What a node has of one resource, beside what the job needs. `gpu` is the word for those that were counted.
+fn has(Shortfall { code, need, have }: Shortfall, busy: bool, gpu: &str) -> String {
     let free = if busy { " free" } else { "" };
     let plural = |amount: u32, one: u32| if amount == one { "" } else { "s" };
     match code {
         ReasonCode::Cpu => format!("{} core{}{free} (needs {})", decimal(have), plural(have, 1000), decimal(need)),
         ReasonCode::Memory => format!("{have} MiB of memory{free} (needs {need})"),
-        ReasonCode::GpuShare => format!("{} of a GPU{free} (needs {})", decimal(have), decimal(need)),
-        ReasonCode::GpuMemory if have == 0 && !busy => format!("GPUs of unknown memory (needs {need} MiB)"),
-        ReasonCode::GpuMemory => format!("{have} MiB of GPU memory{free} (needs {need})"),
-        _ => format!("{have} {}GPU{} (needs {need})", if busy { "idle " } else { "" }, plural(have, 1)),
+        ReasonCode::GpuShare => format!("{} of a {gpu}{free} (needs {})", decimal(have), decimal(need)),
+        ReasonCode::GpuMemory if have == 0 && !busy => format!("{gpu}s of unknown memory (needs {need} MiB)"),
+        ReasonCode::GpuMemory => format!("{have} MiB of {gpu} memory{free} (needs {need})"),
+        _ => format!("{have} {}{gpu}{} (needs {need})", if busy { "idle " } else { "" }, plural(have, 1)),
     }
 }
 
