@@ -10,7 +10,6 @@ use super::cycle::{Answer, Premises};
 use super::orders::{Evictions, Note};
 use super::state::{Consolidation, Ledger, Stage};
 
-const RATE_PERIOD: Duration = Duration::from_secs(3600);
 /// A dry run tells of one pod no more often than this.
 const DRY_RUN_PAUSE: Duration = Duration::from_secs(600);
 
@@ -18,8 +17,8 @@ impl Ledger {
     /// Takes on one group of moves at a time, and only while no pod is leaving for another.
     pub(super) fn consolidate(&mut self) {
         let now = self.now;
-        self.moves.retain(|&made| now.duration_since(made) < RATE_PERIOD);
-        let allowed = self.setup.max_moves_per_hour.saturating_sub(self.moves.len());
+
+        let allowed = self.setup.max_moves_per_hour.saturating_sub(self.history.moves_in_last_hour(self.now_ms()));
         let max_moves = allowed.min(self.policy.options.rules.max_moves as usize);
         if !self.policy.consolidates || max_moves == 0 || self.holds.values().any(|hold| hold.stage == Stage::Nominated)
         {
@@ -78,7 +77,7 @@ impl Ledger {
                 (hold.awaits, hold.replaces) = (awaits, replaces);
             }
         }
-        self.moves.extend(victims.iter().map(|_| self.now));
+        self.history.note_moves(victims.len(), self.now_ms());
         self.orders.moves += victims.len();
         self.order_evictions(Evictions { victims, reason: "Consolidated", why });
     }

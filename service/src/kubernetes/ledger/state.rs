@@ -1,6 +1,6 @@
 //! The ledger's data.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -75,8 +75,7 @@ pub struct Ledger {
     pub(super) needs_replan: bool,
     /// When the waiting pods may next be reviewed, and when they must be.
     pub(super) review: (Instant, Instant),
-    /// When the moves of the last hour were made.
-    pub(super) moves: VecDeque<Instant>,
+
     pub(super) arrivals: u64,
     /// When the scheduler last asked, and the latest arrival that it has asked about.
     pub(super) last_asked: Option<(Instant, u64)>,
@@ -211,7 +210,7 @@ impl Ledger {
             cooldowns_ms: HashMap::new(),
             needs_replan: false,
             review: (now, now),
-            moves: VecDeque::new(),
+
             arrivals: 0,
             last_asked: None,
             orders: Orders::default(),

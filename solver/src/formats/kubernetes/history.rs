@@ -15,7 +15,9 @@ use crate::predict::{PastJob, Predictor, Submission};
 use crate::simulate::estimates::{FIRST_TRAINING, expected_total_ms};
 
 /// Raise it with any change to the stored types.
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
+/// How long a move is remembered.
+const HOUR_MS: i64 = 3_600_000;
 
 const TIMES_MS: std::ops::RangeInclusive<i64> = 0..=MAX_TIME_MS;
 
@@ -54,6 +56,9 @@ struct Stored<Runs, Uses> {
     version: u32,
     runs: Runs,
     past_use: Uses,
+    /// Since version 2.
+    #[serde(default)]
+    moves_ms: Vec<i64>,
 }
 
 pub struct History {
@@ -61,6 +66,8 @@ pub struct History {
     runs: VecDeque<Run>,
     max_runs: usize,
     past_use: BTreeMap<String, PastUse>,
+    /// When consolidation last evicted pods, once for each.
+    moves_ms: Vec<i64>,
     predictor: Predictor,
     /// How many runs the trees were fitted on, and how many have ended since.
     fitted_runs: usize,
@@ -129,6 +136,7 @@ impl History {
             runs: VecDeque::new(),
             max_runs,
             past_use: BTreeMap::new(),
+            moves_ms: Vec::new(),
             predictor: Predictor::default(),
             fitted_runs: 0,
             unfitted_runs: 0,
@@ -156,6 +164,16 @@ impl History {
         self.runs.push_back(run);
         self.runs.drain(..self.runs.len().saturating_sub(self.max_runs));
         self.unfitted_runs += 1;
+    }
+
+    pub fn note_moves(&mut self, count: usize, now_ms: i64) {
+        self.moves_ms.retain(|made_ms| now_ms - made_ms < HOUR_MS);
+        self.moves_ms.extend(std::iter::repeat_n(now_ms, count));
+        self.changes += 1;
+    }
+
+    pub fn moves_in_last_hour(&self, now_ms: i64) -> usize {
+        self.moves_ms.iter().filter(|&made_ms| now_ms - made_ms < HOUR_MS).count()
     }
 
     /// Sets the teams' past use, as it is at the rules' present.
@@ -194,7 +212,8 @@ impl History {
     }
 
     pub fn to_json(&self) -> Vec<u8> {
-        serde_json::to_vec(&Stored { version: VERSION, runs: &self.runs, past_use: &self.past_use })
+        let moves_ms = self.moves_ms.clone();
+        serde_json::to_vec(&Stored { version: VERSION, runs: &self.runs, past_use: &self.past_use, moves_ms })
             .expect("its keys are text")
     }
 
@@ -207,18 +226,21 @@ impl History {
         let damaged =
             |cause: String| InputError::new("corrupt_state", format!("the history is damaged: {cause}"), "empty it");
         let Versioned { version } = serde_json::from_slice(json).map_err(|error| damaged(error.to_string()))?;
-        if version != VERSION {
-            let cause = format!("the history has format version {version}, and this swarmfit reads version {VERSION}");
+        if !(1..=VERSION).contains(&version) {
+            let cause = format!("the history has format version {version}, and this swarmfit reads 1 to {VERSION}");
             return Err(InputError::new("unsupported_version", cause, "use the swarmfit that wrote it"));
         }
         let stored: Stored<Vec<Run>, BTreeMap<String, PastUse>> =
             serde_json::from_slice(json).map_err(|error| damaged(error.to_string()))?;
         let times = stored.runs.iter().flat_map(|run| [Some(run.submit_ms), run.start_ms, run.end_ms]).flatten();
-        if !times.chain(stored.past_use.values().map(|own| own.at_ms)).all(|time_ms| TIMES_MS.contains(&time_ms)) {
+        let mut times =
+            times.chain(stored.past_use.values().map(|own| own.at_ms)).chain(stored.moves_ms.iter().copied());
+        if !times.all(|time_ms| TIMES_MS.contains(&time_ms)) {
             return Err(damaged("a time is out of range".into()));
         }
         stored.runs.into_iter().for_each(|run| self.learn(run));
         self.past_use.extend(stored.past_use);
+        self.moves_ms.extend(stored.moves_ms);
         Ok(())
     }
 

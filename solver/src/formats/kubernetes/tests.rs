@@ -259,13 +259,17 @@ fn an_infeasible_resize_is_left_out() {
 }
 
 #[test]
-fn a_history_of_version_1_opens_whole_and_a_later_one_is_refused() {
-    let (stored, mut history) = (include_str!("../../../fixtures/kubernetes-history-v1.json"), History::new(10));
-    history.restore(stored.as_bytes()).unwrap();
-    assert_eq!(
-        serde_json::from_slice::<Value>(&history.to_json()).unwrap(),
-        serde_json::from_str::<Value>(stored).unwrap()
-    );
-    assert!(history.restore(br#"{"version": 2}"#).unwrap_err().to_string().contains("version 2"));
-    assert!(history.restore(&stored.as_bytes()[..99]).is_err());
+fn a_history_of_each_version_opens_whole_and_a_later_one_is_refused() {
+    for stored in [
+        include_str!("../../../fixtures/kubernetes-history-v1.json"),
+        include_str!("../../../fixtures/kubernetes-history-v2.json"),
+    ] {
+        let (mut history, mut expected) = (History::new(10), serde_json::from_str::<Value>(stored).unwrap());
+        history.restore(stored.as_bytes()).unwrap();
+        expected["version"] = json!(2);
+        expected.as_object_mut().unwrap().entry("moves_ms").or_insert(json!([]));
+        assert_eq!(serde_json::from_slice::<Value>(&history.to_json()).unwrap(), expected);
+        assert!(history.restore(&stored.as_bytes()[..99]).is_err());
+    }
+    assert!(History::new(10).restore(br#"{"version": 3}"#).unwrap_err().to_string().contains("version 3"));
 }

@@ -41,10 +41,23 @@ fn nothing_moves_beyond_a_budget_or_the_rate() {
     let mut harness = fragmented(Consolidation::Evict);
     harness.allow(0);
     harness.wait(Duration::from_secs(10));
-    harness.ledger.moves.extend([harness.now; 20]);
+    harness.ledger.history.note_moves(20, harness.ledger.now_ms());
     harness.allow(1);
     harness.wait(Duration::from_secs(3599));
     assert_eq!(harness.evicted, [""; 0]);
     harness.wait(Duration::from_secs(60));
     assert_eq!(harness.evicted.len(), 1);
+}
+
+#[test]
+fn the_rate_outlasts_a_leader() {
+    let [mut old, mut new] = [Consolidation::Evict; 2].map(fragmented);
+    old.wait(Duration::from_secs(1));
+    assert_eq!(old.evicted.len(), 1);
+    new.ledger.setup.max_moves_per_hour = 1;
+    new.ledger.history.restore(&old.ledger.history.to_json()).unwrap();
+    new.wait(Duration::from_secs(1800));
+    assert_eq!(new.evicted, [""; 0]);
+    new.wait(Duration::from_secs(3600));
+    assert_eq!(new.evicted.len(), 1);
 }
