@@ -1,5 +1,8 @@
 //! Several replicas: forwarding, a leader that dies, one that is cut off, and one that hands over.
 
+use std::fs::File;
+use std::io::Write;
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
@@ -74,6 +77,26 @@ fn a_deposed_leader_cannot_bind_and_a_stopping_one_hands_over() {
     assert_ne!(cluster.admin.get(lease)["spec"]["holderIdentity"], holder);
     wait_until("it leads again", || old.metric("leading") == 1 && old.is_ready());
     assert_eq!(filter(&old, &first)["NodeNames"], json!([]));
+}
+
+#[test]
+fn a_replica_that_does_not_listen_yet_leaves_the_lease_to_others() {
+    let Some(cluster) = Cluster::start() else { return };
+    let pipe = cluster.path("nodes.csv");
+    assert!(Command::new("mkfifo").arg(&pipe).status().unwrap().success());
+    std::thread::scope(|scope| {
+        let slow = scope.spawn(|| {
+            let slow = Replica::start(&cluster, cluster.api_port, &[&format!("--nodes={}", pipe.display())]);
+            slow.metric("leading")
+        });
+        // This returns once that replica has begun to read.
+        let mut nodes = File::create(&pipe).unwrap();
+        let other = Replica::start(&cluster, cluster.api_port, &[]);
+        assert_eq!(other.metric("leading"), 1);
+        nodes.write_all(b"name,cpu,memory_mib,gpus\na,1,1024,0\n").unwrap();
+        drop(nodes);
+        assert_eq!(slow.join().unwrap(), 0);
+    });
 }
 
 #[test]

@@ -72,13 +72,14 @@ async fn serve(args: &Args, log: &Log) -> Result {
 
     let routes = http::router(args.tasks, &context).merge(crate::dashboard::router()).merge(crate::openapi::router());
     signals::survive_file_size_limit().map_err(|error| cannot_serve(args, &error))?;
-    let (of_kubernetes, mirrors) =
-        kubernetes::router(&args.kubernetes, args.guard.tls.files(), args.policy_file.path(), &context).await?;
+    let kubernetes::Parts { routes: of_kubernetes, mirrors, election } =
+        kubernetes::prepare(&args.kubernetes, args.guard.tls.files(), args.policy_file.path(), &context).await?;
     let routes = routes.merge(of_kubernetes).merge(crate::clusters::router(&args.clusters, mirrors, &context)?);
 
     let listening = async {
         let stop_requested = signals::stop_requested()?;
-        let server = Server::bind(&args.server, guard, context, routes)?;
+        let server = Server::bind(&args.server, guard, context.clone(), routes)?;
+        election.into_iter().for_each(|election| election.start(&context));
         terminal::say(&format!("listening on {}", server.url()?));
         server.run(stop_requested).await
     };

@@ -71,7 +71,7 @@ pub struct Args {
     /// The label by which a namespace, or within that a pod, names its team
     #[arg(long, value_name = "KEY", default_value = "swarmfit.io/team", requires = "kubernetes")]
     team_label: String,
-    /// The ConfigMap, beside the Lease, in which run times and teams' past use outlast a leader
+    /// The ConfigMap, beside the Lease, in which run times, teams' past use and recent moves outlast a leader
     #[arg(long, value_name = "NAME", default_value = "swarmfit-history", requires = "kubernetes")]
     history_map: String,
     /// What the extender does about the moves that a policy with `defragment` finds
@@ -100,14 +100,23 @@ enum Mode {
     Extender,
 }
 
-/// Starts what the flags ask for, and gives its routes and what the dashboard shows of it.
-pub async fn router(
+/// What Kubernetes mode adds to a server.
+#[derive(Default)]
+pub struct Parts {
+    pub routes: Router,
+    /// What the dashboard shows of it.
+    pub mirrors: Vec<Mirror>,
+    /// To be started once the server listens, since a leader that cannot be called holds up every pod.
+    pub election: Option<Arc<Election>>,
+}
+
+pub async fn prepare(
     args: &Args,
     tls: Option<TlsFiles>,
     policy_file: Option<&Path>,
     context: &Context,
-) -> Result<(Router, Vec<Mirror>)> {
-    let Some(mode) = args.kubernetes else { return Ok(Default::default()) };
+) -> Result<Parts> {
+    let Some(mode) = args.kubernetes else { return Ok(Parts::default()) };
     let api = Api::connect(args.kubeconfig.as_deref()).await?;
     let metrics = metrics::Metrics::register(context);
     let setup = Setup {
@@ -124,14 +133,15 @@ pub async fn router(
     }
     let settings = leader::Settings { api, setup, policy, history_map: args.history_map.clone(), metrics };
     if let Mode::Shadow = mode {
-        return Ok(shadow::start(settings, context));
+        let (routes, mirrors) = shadow::start(settings, context);
+        return Ok(Parts { routes, mirrors, election: None });
     }
     if args.peer_address.is_some() && tls.as_ref().is_some_and(|tls| tls.client_ca.is_none()) {
         let cause = "replicas that serve TLS cannot verify each other without an authority";
         return Err(InputError::new("invalid_option", cause, "add --tls-client-ca").into());
     }
     let election = Arc::new(Election::new(settings, &args.lease, args.peer_address.as_ref()));
-    Arc::clone(&election).start(context);
+
     let shown = Arc::clone(&election);
     let source = move || {
         let role = shown.role();
@@ -141,8 +151,8 @@ pub async fn router(
         }
         .boxed()
     };
-    let routes = routes::router(election, Forwarder::new(tls, args.peer_name.clone()), context);
-    Ok((routes, vec![Mirror::new("@kubernetes", Box::new(source))]))
+    let routes = routes::router(Arc::clone(&election), Forwarder::new(tls, args.peer_name.clone()), context);
+    Ok(Parts { routes, mirrors: vec![Mirror::new("@kubernetes", Box::new(source))], election: Some(election) })
 }
 
 /// An IPv6 address may come without brackets, as it does from a pod's `status.podIP`.
