@@ -13,6 +13,8 @@ WORKERS = 8
 QUEUE = "queue"
 # A limit in the dimension's own unit. The binding takes its number, and refuses its name.
 ABSOLUTE = 1
+# Left alone, Rebalancer spends all its time on the best chain for its first few steps.
+MIN_STEPS = 40
 
 # By node, the terms that use its CPU, its memory and each of its GPUs.
 Uses = list[defaultdict[str | int, list[cp_model.LinearExprT]]]
@@ -115,7 +117,9 @@ def rebalancer(snapshot: Snapshot, moves: int, limit_s: float) -> float:
     limit = {"type": ABSOLUTE, "globalLimit": moves}
     solver.add_constraint({"groupMoveLimitSpec": {"name": "moves", "partitionName": "movers", "limit": limit}})
     solver.add_goal({"toFreeSpec": {"name": "start", "containers": [QUEUE], "dimension": "gpu_milli"}})
-    kinds: list[dict[str, dict]] = [{f"{kind}MoveTypeSpec": {}} for kind in ("single", "swap", "singleChainFast")]
-    solver.add_solver({"localSearchSolverSpec": {"moveTypeList": kinds, "solveTime": int(limit_s)}})
+    # In an end chain a waiting job takes the place of one that moves on.
+    kinds: list[dict[str, dict]] = [{f"{kind}MoveTypeSpec": {}} for kind in ("singleFast", "singleEndChain")]
+    search = {"moveTypeList": kinds, "solveTime": int(limit_s), "timePerMove": limit_s / MIN_STEPS}
+    solver.add_solver({"localSearchSolverSpec": search})
     ends = solver.solve()["assignment"]
     return sum(job.shape.gpu_milli for name, job in jobs.items() if job.node is None and ends[name] != QUEUE)

@@ -3,10 +3,11 @@
 usage: moves.py small SEED...    20 moves on every tenth node, in 1 s
        moves.py large SEED...    200 moves on all nodes, in 5 s
        moves.py tenfold SEED...  2,000 moves on ten copies of that, in 50 s
+       moves.py copies SEED...   200 moves on ten copies of the small one, in 5 s
        moves.py lives [FLAG...]  replays in which every job is movable
 
-With RIVALS=1, `small` and `large` also run CP-SAT and Rebalancer (pip install ortools rebalancer). POD_LISTS picks
-workloads, as `default,gpuspec33`.
+With RIVALS=1, `small` and `large` also run CP-SAT and Rebalancer (pip install ortools rebalancer, on Python 3.12 or
+later). POD_LISTS picks workloads, as `default,gpuspec33`.
 """
 
 import csv
@@ -25,7 +26,7 @@ import lives
 from snapshots import Snapshot, snapshot
 
 # Each size's moves, its time limit, and that of the rivals.
-SIZES = {"small": (20, 1, 60), "large": (200, 5, 120), "tenfold": (2000, 50, 0)}
+SIZES = {"small": (20, 1, 60), "large": (200, 5, 120), "tenfold": (2000, 50, 0), "copies": (200, 5, 0)}
 JUDGE_SEEDS, JUDGE_DAYS = range(11, 17), 3
 
 
@@ -46,8 +47,8 @@ def on_snapshots(folder: Path, size: str, seeds: list[int]) -> None:
     print("| workload | seed | with no move | with moves | s | CP-SAT | Rebalancer |\n|---|---|---|---|---|---|---|")
     for pod_list in os.environ.get("POD_LISTS", "default,gpushare100,gpuspec33,multigpu50").split(","):
         for seed in seeds:
-            moment = snapshot(pod_list, seed, lives.machines() if size == "small" else instances.cluster())
-            moment = moment.times(10 if size == "tenfold" else 1)
+            moment = snapshot(pod_list, seed, lives.machines() if size in ("small", "copies") else instances.cluster())
+            moment = moment.times(10 if size in ("tenfold", "copies") else 1)
             moment.write(folder)
             flags = ["--defragment", f"--max-moves={moves}", f"--time-limit={limit_s}"]
             cells = [started_gpus(folder, moment)[0], *started_gpus(folder, moment, *flags)]
