@@ -179,7 +179,8 @@ impl Ledger {
             is_assumed: is_held || self.assumed.contains(uid),
             is_protected: may_disturb && (is_held || premises.protected.contains(uid) || self.must_stay(pod)),
             // Only our own scheduler asks where a replacement should go.
-            may_move: self.runs.contains_key(uid) && self.names_our_scheduler(pod) || premises.lists_all,
+            may_move: (self.runs.contains_key(uid) && self.names_our_scheduler(pod) || premises.lists_all)
+                && !self.has_gang_mates(pod),
             ..self.standing(pod, self.catalogue.gang_of(pod).map(|gang| gang.name))
         }
     }

@@ -82,6 +82,11 @@ impl Ledger {
         self.gangs.get(gang).into_iter().flatten().filter_map(|uid| self.pod(uid))
     }
 
+    /// Whether another pod names the same gang, even one whose size is unknown.
+    pub(super) fn has_gang_mates(&self, pod: &Pod) -> bool {
+        pod.gang().is_some_and(|gang| self.members(&gang.name).nth(1).is_some())
+    }
+
     /// The pods that hold room together with this one, itself included.
     pub(super) fn held_with(&self, uid: &str) -> Vec<Uid> {
         let Some(hold) = self.holds.get(uid) else { return Vec::new() };

@@ -61,3 +61,38 @@ fn the_rate_outlasts_a_leader() {
     new.wait(Duration::from_secs(3600));
     assert_eq!(new.evicted.len(), 1);
 }
+
+#[test]
+fn a_member_of_a_pod_group_never_moves_alone_whatever_is_known_of_its_size() {
+    for (groups, min_member, moves) in [(["g", "g"], None, 0), (["g", "g"], Some(1), 0), (["g", "h"], Some(1), 1)] {
+        let mut harness = Harness::under(json!({"defragment": true}), [node("a", 8), node("b", 8)]);
+        harness.ledger.setup.consolidation = Consolidation::Evict;
+        for (name, group) in ["a", "b"].into_iter().zip(groups) {
+            if let Some(size) = min_member {
+                let metadata = json!({"namespace": "ns", "name": group});
+                harness.put("PodGroup", json!({"metadata": metadata, "spec": {"minMember": size}}));
+            }
+            let mut member = replica(name);
+            member.metadata.annotations.insert("scheduling.k8s.io/group-name".into(), group.into());
+            harness.add([on(name, member)]);
+        }
+        harness.add([whole("wide", 8)]);
+        harness.refusal("wide");
+        harness.wait(Duration::from_secs(10));
+        assert_eq!(harness.evicted.len(), moves, "{groups:?} of size {min_member:?}");
+    }
+}
+
+#[test]
+fn a_group_of_moves_stays_within_one_budget() {
+    for (allowed, moves) in [(1, 0), (2, 2)] {
+        let mut harness = Harness::under(json!({"defragment": true}), [node("a", 8), node("b", 8)]);
+        harness.ledger.setup.consolidation = Consolidation::Evict;
+        harness.allow(allowed);
+        harness.add([("a", "p"), ("a", "q"), ("b", "r"), ("b", "s")].map(|(node, name)| on(node, replica(name))));
+        harness.add([whole("wide", 8)]);
+        harness.refusal("wide");
+        harness.wait(Duration::from_secs(10));
+        assert_eq!(harness.evicted.len(), moves, "{allowed} allowed");
+    }
+}
