@@ -79,7 +79,9 @@ async fn serve(args: &Args, log: &Log) -> Result {
     let listening = async {
         let stop_requested = signals::stop_requested()?;
         let server = Server::bind(&args.server, guard, context.clone(), routes)?;
-        election.into_iter().for_each(|election| election.start(&context));
+        if let Some(election) = election {
+            election.start(&context);
+        }
         terminal::say(&format!("listening on {}", server.url()?));
         server.run(stop_requested).await
     };

@@ -141,7 +141,6 @@ pub async fn prepare(
         return Err(InputError::new("invalid_option", cause, "add --tls-client-ca").into());
     }
     let election = Arc::new(Election::new(settings, &args.lease, args.peer_address.as_ref()));
-
     let shown = Arc::clone(&election);
     let source = move || {
         let role = shown.role();

@@ -17,7 +17,6 @@ impl Ledger {
     /// Takes on one group of moves at a time, and only while no pod is leaving for another.
     pub(super) fn consolidate(&mut self) {
         let now = self.now;
-
         let allowed = self.setup.max_moves_per_hour.saturating_sub(self.history.moves_in_last_hour(self.now_ms()));
         let max_moves = allowed.min(self.policy.options.rules.max_moves as usize);
         if !self.policy.consolidates || max_moves == 0 || self.holds.values().any(|hold| hold.stage == Stage::Nominated)

@@ -75,7 +75,6 @@ pub struct Ledger {
     pub(super) needs_replan: bool,
     /// When the waiting pods may next be reviewed, and when they must be.
     pub(super) review: (Instant, Instant),
-
     pub(super) arrivals: u64,
     /// When the scheduler last asked, and the latest arrival that it has asked about.
     pub(super) last_asked: Option<(Instant, u64)>,
@@ -210,7 +209,6 @@ impl Ledger {
             cooldowns_ms: HashMap::new(),
             needs_replan: false,
             review: (now, now),
-
             arrivals: 0,
             last_asked: None,
             orders: Orders::default(),
